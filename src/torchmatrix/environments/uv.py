@@ -31,6 +31,10 @@ _IGNORED = re.compile(
     r"|NO_CACHE|COMPILE_BYTECODE|VENV_SEED|WORKING_DIR\w*|PROJECT)"
 )
 
+# uv would open 50, and look the host up for each. A name server can drop part of such a burst,
+# and each lost answer is waited for, for 5 s.
+_CONNECTIONS = "8"
+
 _FAULTS = [
     (r"No space left|quota exceeded", "the disk is full; free space or lower --disk-budget"),
     (r"[Hh]ash mismatch", "a download does not have the hash that the index gives for it"),
@@ -70,6 +74,7 @@ def run_uv(
     """
     variables = {name: value for name, value in os.environ.items() if not _IGNORED.fullmatch(name)}
     variables |= _index_variables(companions) | _index_named_in(lines) | proxy_variables()
+    variables.setdefault("UV_CONCURRENT_DOWNLOADS", _CONNECTIONS)
     variables["UV_NO_WRAP"] = "1"  # the second half of a wrapped URL would not be known for one
     variables |= {"UV_CACHE_DIR": str(scratch / "uv-cache"), "UV_LINK_MODE": "hardlink"}
     command = [_PROGRAM, "--color=never", "--no-progress", *arguments]
