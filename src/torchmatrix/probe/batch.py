@@ -20,6 +20,7 @@ from typing import Any, Sequence
 from torchmatrix.probe import isolation
 from torchmatrix.probe.lines import append_line
 from torchmatrix.probe.observation import Observation
+from torchmatrix.probe.plan import can_fork
 
 REQUEST, ANSWERS = "request.json", "answers.jsonl"
 _PROGRAMS_PER_PROCESS = 500
@@ -44,7 +45,7 @@ def serve(folder: Path, timeout: float) -> None:
 
 
 def _in_child(folder: Path, start: int, end: int, timeout: float) -> Observation:
-    if isolation.can_fork("cpu"):
+    if can_fork("cpu"):
         return isolation.in_fork(functools.partial(_run_part, folder, start, end), timeout)
     command = [sys.executable, "-m", "torchmatrix.probe.batch", str(folder), str(start), str(end)]
     return isolation.in_fresh_process(command, os.environ, timeout)

@@ -41,11 +41,6 @@ _prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
 _nowhere = os.fdopen(os.open(os.devnull, os.O_RDWR), "w", errors="replace")
 
 
-def can_fork(device: str) -> bool:
-    """Whether to fork. CUDA does not survive a fork, nor do macOS's system libraries."""
-    return sys.platform == "linux" and device == "cpu" and not os.environ.get("TORCHMATRIX_NO_FORK")
-
-
 def prepare_for_forks(cases: int) -> None:
     gc.freeze()  # or a collection in a fork copies every page of torch's objects
     gc.enable()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Sequence
@@ -25,6 +27,12 @@ class Plan:
     triggers: dict[str, Any] | None = None
     # A first run that observes this is not repeated.
     published: dict[str, Observation] = field(default_factory=dict)
+    lanes: int = 1  # how many cases run at once, where they run in forks
+
+
+def can_fork(device: str) -> bool:
+    """Whether to fork. CUDA does not survive a fork, nor do macOS's system libraries."""
+    return sys.platform == "linux" and device == "cpu" and not os.environ.get("TORCHMATRIX_NO_FORK")
 
 
 def probe_command(python: str | Path, targets: Sequence[str], root: str | Path) -> list[str]:

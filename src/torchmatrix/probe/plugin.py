@@ -13,16 +13,16 @@ import os
 import sys
 import warnings
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any, Callable, Iterator
 
 import pytest
 
-from torchmatrix.probe import isolation
+from torchmatrix.probe import isolation, lanes
 from torchmatrix.probe.cases import Case, case_id, read_cases
 from torchmatrix.probe.equality import same
 from torchmatrix.probe.lines import append_line
 from torchmatrix.probe.observation import Observation, failed, flaky, is_measured, skipped
-from torchmatrix.probe.plan import DEFAULT_TIMEOUT, PLAN_VARIABLE, Plan, probe_command
+from torchmatrix.probe.plan import DEFAULT_TIMEOUT, PLAN_VARIABLE, Plan, can_fork, probe_command
 
 # Before torch is imported: thread pools do not survive a fork, and change the order of sums.
 os.environ.update(OMP_NUM_THREADS="1", MKL_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
@@ -39,6 +39,8 @@ if _device == "cuda":
     os.environ["NVIDIA_TF32_OVERRIDE"] = "0"
 
 _NO_DISTRIBUTED = "this build has no torch.distributed"
+
+Run = Callable[[], Observation]
 
 
 @pytest.fixture
@@ -87,6 +89,52 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     isolation.prepare_for_forks(len(items))
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtestloop(session: pytest.Session) -> bool | None:
+    if not _plan or not can_fork(_device):
+        return None
+    shortcuts = {item: _shortcut(item) for item in session.items}
+
+    def work(items: Iterator[pytest.Item]) -> None:
+        item = next(items, None)
+        while item:
+            if shortcut := shortcuts[item]:
+                shortcut()
+                item = next(items, None)
+                continue
+            following = next(items, None)
+            # pytest tears down the fixtures that the next item it is told of does not use.
+            told = None if not following or shortcuts[following] else following
+            item.ihook.pytest_runtest_protocol(item=item, nextitem=told)
+            item = following
+
+    lanes.share(session.items, _plan.lanes, work)
+    return True
+
+
+def _shortcut(item: pytest.Item) -> Callable[[], None] | None:
+    """A way to measure a plain case without pytest's set-up and reports.
+
+    After a fork, each page that they write to costs a fault, and they write to hundreds.
+    """
+    from torchmatrix.probe.plain_cases import plain_arguments
+
+    case = _case_of(item)
+    if not case or not isinstance(item, pytest.Function) or _needs_absent_distributed(case):
+        return None
+    if (arguments := plain_arguments(item, _device)) is None or (_plan and _plan.triggers):
+        return None
+    run = functools.partial(isolation.in_fork, _prepared(item, case, arguments), _timeout)
+
+    def measure() -> None:
+        try:
+            _measure(case, run)
+        except OSError:  # the long way says why
+            item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
+
+    return measure
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_unconfigure() -> None:
     """Exit at once, as torch is slow to unload. But if no case ran, pytest has yet to say why."""
@@ -125,11 +173,11 @@ def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> bool | None:
         pytest.skip(_NO_DISTRIBUTED)
     if isolation.RESULT_VARIABLE in os.environ:
         result = os.environ.pop(isolation.RESULT_VARIABLE)
-        isolation.report(_prepared(pyfuncitem, case), result)
+        isolation.report(_prepared(pyfuncitem, case, pyfuncitem.funcargs), result)
     elif _plan and _plan.triggers:
         _deliver(case, _run_watched(pyfuncitem, case, _plan.triggers))
     elif _plan:
-        _deliver(case, _run_twice(pyfuncitem, case, _plan.published.get(case.id)))
+        _measure(case, functools.partial(_run_isolated, pyfuncitem, case))
     else:
         _check_against_published(pyfuncitem, case)
     return True
@@ -159,13 +207,17 @@ def _check_against_published(item: pytest.Function, case: Case) -> None:
     published.check(_run_isolated(item, case), expected, build)
 
 
-def _run_twice(item: pytest.Function, case: Case, published: Observation | None) -> Observation:
-    first = _run_isolated(item, case)
+def _measure(case: Case, run: Run) -> None:
+    _deliver(case, _run_twice(run, _plan.published.get(case.id) if _plan else None))
+
+
+def _run_twice(run: Run, published: Observation | None) -> Observation:
+    first = run()
     if not is_measured(first) or first["outcome"] == "unavailable":
         return first
     if published and same(first, published):
         return first
-    second = _run_isolated(item, case)
+    second = run()
     if not is_measured(second):
         return second
     return first if same(first, second) else flaky()
@@ -182,8 +234,8 @@ def _run_watched(item: pytest.Function, case: Case, triggers: dict[str, Any]) ->
 
 
 def _run_isolated(item: pytest.Function, case: Case) -> Observation:
-    if isolation.can_fork(_device):
-        return isolation.in_fork(_prepared(item, case), _timeout)
+    if can_fork(_device):
+        return isolation.in_fork(_prepared(item, case, item.funcargs), _timeout)
     command = probe_command(sys.executable, [f"{item.path}::{item.name}"], item.config.rootpath)
     search_path = [os.environ.get("PYTHONPATH"), Path(__file__).parents[2], item.path.parent]
     variables = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
@@ -192,11 +244,11 @@ def _run_isolated(item: pytest.Function, case: Case) -> Observation:
     return isolation.in_fresh_process(command, variables, _timeout, _device)
 
 
-def _prepared(item: pytest.Function, case: Case) -> Callable[[], Observation]:
+def _prepared(item: pytest.Function, case: Case, fixtures: dict[str, Any]) -> Run:
     from torchmatrix.probe.recorder import Recorder, record
 
     names = inspect.signature(item.obj).parameters
-    arguments: dict[str, Any] = {k: v for k, v in item.funcargs.items() if k in names}
+    arguments = {name: value for name, value in fixtures.items() if name in names}
     recorder = arguments.get("observe") or Recorder()
     return functools.partial(record, functools.partial(item.obj, **arguments), recorder, case.needs)
 

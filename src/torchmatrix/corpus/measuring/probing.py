@@ -22,11 +22,12 @@ from torchmatrix.errors import CannotMeasure
 from torchmatrix.files import read_text
 from torchmatrix.probe.cases import Case
 from torchmatrix.probe.observation import Observation, failed, skipped
-from torchmatrix.probe.plan import PLAN_VARIABLE, Plan, probe_command
+from torchmatrix.probe.plan import PLAN_VARIABLE, Plan, can_fork, probe_command
 
 Deliver = Callable[[str, Observation], None]
 
 _OLDEST_XDIST = "3.2"
+_CASES_WORTH_A_LANE = 5
 _CASES_WORTH_A_WORKER = 100  # each xdist worker pays its own `import torch`
 
 
@@ -42,6 +43,8 @@ class Probe:
     overlays: Sequence[Path] = ()
     triggers: dict[str, Any] | None = None  # as in a plan
     published: Mapping[str, Observation] = dataclasses.field(default_factory=dict)  # likewise
+    # Is called if pytest observes nothing, and raises `CannotMeasure` if the build is at fault.
+    check_build: Callable[[], None] = lambda: None
 
     def run(self, cases: Sequence[Case], deliver: Deliver) -> None:
         """Calls `deliver` once for each case, as its observation arrives."""
@@ -54,6 +57,8 @@ class Probe:
                 deliver(case_id, observation)
 
         ending = self._run_pytest(cases, accept)
+        if len(pending) == len(cases):
+            self.check_build()
         files = dict.fromkeys(case.path for case in pending.values())
         if len({case.path for case in cases}) > 1:
             # One file can take pytest down while it is imported. It must not cost the others.
@@ -72,6 +77,7 @@ class Probe:
             plan.published = {
                 name: self.published[name] for name in names if name in self.published
             }
+            plan.lanes = max(1, min(self.cores, len(cases) // _CASES_WORTH_A_LANE))
             (scratch / "plan.json").write_text(json.dumps(vars(plan)))
             folders = dict.fromkeys(file.parent for file in files)
             overlays = [*ours, *self.overlays, *folders]
@@ -101,7 +107,7 @@ class Probe:
             return f"pytest did not run it: {processes.last_line(read_text(log))}"
 
     def _xdist_options(self, cases: int) -> list[str]:
-        workers = min(self.cores, cases // _CASES_WORTH_A_WORKER)
+        workers = 1 if can_fork(self.device) else min(self.cores, cases // _CASES_WORTH_A_WORKER)
         packages = self.environment.packages
         xdist = packages.get("pytest-xdist", "0") if "pytest" in packages else _OLDEST_XDIST
         if workers < 2 or Version(xdist) < Version(_OLDEST_XDIST):
