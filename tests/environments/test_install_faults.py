@@ -64,19 +64,14 @@ def test_a_wheel_is_downloaded_once(index):
     assert len(whole) == 1
 
 
-def test_a_wheel_that_does_not_import(index):
+@pytest.mark.parametrize("no_fork", ["", "1"])
+def test_a_wheel_that_does_not_import(index, monkeypatch, no_fork):
+    monkeypatch.setenv("TORCHMATRIX_NO_FORK", no_fork)
     index.add_torch("2.5.0", code="raise OSError('libcudart.so is missing')")
     torchmatrix(*MATRIX, expect=3)
     assert "torch does not import: OSError: libcudart.so is missing" in reason_for_25()
     assert "installing" not in torchmatrix(*MATRIX, expect=3).stderr
     assert "torch does not import" in reason_for_25()
-
-
-def test_builds_install_oldest_first_however_many_jobs_there_are(index):
-    index.add_torch("2.5.0", "2.6.0", "2.7.0", "2.8.0")
-    progress = torchmatrix(*MATRIX, "--jobs", "8").stderr.splitlines()
-    installed = [line.split()[0] for line in progress if "installing" in line]
-    assert installed == ["2.4.0", "2.5.0", "2.6.0", "2.7.0", "2.8.0"]
 
 
 def test_a_dependency_that_does_not_exist(index):

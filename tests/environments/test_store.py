@@ -56,6 +56,36 @@ def test_an_install_waits_for_room(store):
     assert names(store) == []
 
 
+def test_two_installs_are_not_promised_the_same_room(store):
+    with store.scratch() as second:
+        waiting = threading.Thread(
+            target=lambda: store.make_room(2 * MB, wait=True, own=second / "entry")
+        )
+        with store.scratch() as first:
+            store.make_room(2 * MB, wait=True, own=first / "entry")
+            waiting.start()
+            waiting.join(0.3)
+            assert waiting.is_alive()
+        waiting.join()
+
+
+def test_another_run_waits_until_this_one_has_made_its_environments(store):
+    theirs = threading.Thread(target=lambda: add(Store(), "torch-theirs"))
+
+    def make(folder):
+        theirs.start()
+        ours = threading.Thread(target=lambda: add(store, "torch-ours"))
+        ours.start()
+        ours.join()
+        theirs.join(0.3)
+        assert names(store) == ["torch-ours"]
+        fill(folder)
+
+    with store.use("torch-slow", make):
+        theirs.join()
+    assert names(store) == ["torch-ours", "torch-slow", "torch-theirs"]
+
+
 def test_shared_files_count_once(store):
     def link(folder):
         folder.mkdir()

@@ -9,7 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from torchmatrix import processes
 from torchmatrix.builds.build import Build, Offer
 from torchmatrix.environments.environment import Environment
-from torchmatrix.environments.install import Installer
+from torchmatrix.environments.install import UNPACKED_PER_BYTE, Installer
+from torchmatrix.environments.install_order import after_donors, one_at_a_time
 from torchmatrix.environments.store import Store
 from torchmatrix.environments.uv import Package
 from torchmatrix.errors import CannotMeasure, explain_os_error
@@ -18,6 +19,8 @@ from torchmatrix.progress import Progress
 # Returns a few words on how it went, or raises CannotMeasure. It keeps its own results as they
 # come, so that an interrupted run loses none.
 Work = Callable[[Environment], str]
+
+_RESOLVED_AT_ONCE = 4  # resolving mostly waits for the index
 
 
 class Engine:
@@ -30,27 +33,35 @@ class Engine:
         self.installer = Installer(store, progress)
 
     def run(
-        self, offers: Sequence[Offer], work: Work, give_up: Callable[[Build, str], None]
+        self,
+        offers: Sequence[Offer],
+        work: Work,
+        give_up: Callable[[Build, str], None],
+        *,
+        checks_import: bool = True,
     ) -> None:
         """Do the work on each build, and tell `give_up` why any could not be measured.
 
         Builds on disk go first, before an install can evict them. There is one thread more than
         there are jobs, so that the next build downloads while the others are measured.
+        Without `checks_import`, it is for the work to tell a torch that does not import.
         """
         ready = [offer for offer in offers if self.installer.is_ready(offer)]
         missing = [offer for offer in offers if offer not in ready]
         slots = threading.Semaphore(self.jobs)
 
         queue = ready + missing
-        installed = [threading.Event() for _ in queue]
+        installed = {offer: threading.Event() for offer in queue}
 
-        def run_one(place: int, offer: Offer) -> None:
-            if place > len(ready):  # in order, since neighbours share the most
-                installed[place - 1].wait()
+        def run_one(offer: Offer) -> None:
+            for earlier in waits_for.get(offer, ()):
+                installed[earlier].wait()
             try:
                 with self.installer.environment(offer) as environment:
-                    installed[place].set()
-                    self.installer.check_import(offer, environment)
+                    installed[offer].set()
+                    self.installer.share_bytecode(offer)
+                    if checks_import:
+                        self.installer.check_import(offer, environment)
                     with slots:
                         self.progress.finish(str(offer.build), work(environment))
             except (CannotMeasure, OSError) as error:
@@ -58,21 +69,36 @@ class Engine:
                 give_up(offer.build, reason)
                 self.progress.finish(str(offer.build), f"not measured: {reason}")
             finally:
-                installed[place].set()
+                installed[offer].set()
 
         self.approve_download(missing)
-        with self._threads() as pool:
-            list(pool.map(run_one, range(len(queue)), queue))
+        waits_for = self._install_order(missing)
+        with self._threads(self.jobs + 1) as pool:
+            list(pool.map(run_one, queue))
 
     def approve_download(self, offers: Sequence[Offer]) -> None:
-        if missing := [offer for offer in offers if not self.installer.is_ready(offer)]:
-            with self._threads() as pool:
-                packages = [p for found in pool.map(self._packages_or_none, missing) for p in found]
-            self.progress.approve_download(self.installer.download_size(packages))
+        if not all(map(self.installer.is_ready, offers)):
+            self.progress.approve_download(self._download_size(offers))
+
+    def has_room_for(self, offers: Sequence[Offer]) -> bool:
+        """Whether these builds are likely to fit in the disk budget all at once."""
+        needed = self._download_size(offers) * UNPACKED_PER_BYTE
+        return not needed or self.store.usage() + needed <= self.store.budget
+
+    def _install_order(self, missing: Sequence[Offer]) -> dict[Offer, Sequence[Offer]]:
+        if not self.has_room_for(missing):  # out of order, a donor could be evicted too soon
+            return one_at_a_time(missing)
+        return after_donors({offer: self._packages_or_none(offer) for offer in missing})
+
+    def _download_size(self, offers: Sequence[Offer]) -> int:
+        missing = [offer for offer in offers if not self.installer.is_ready(offer)]
+        with self._threads(_RESOLVED_AT_ONCE) as pool:
+            packages = [p for found in pool.map(self._packages_or_none, missing) for p in found]
+        return self.installer.download_size(packages) if packages else 0
 
     @contextlib.contextmanager
-    def _threads(self) -> Iterator[ThreadPoolExecutor]:
-        with ThreadPoolExecutor(self.jobs + 1) as pool:
+    def _threads(self, count: int) -> Iterator[ThreadPoolExecutor]:
+        with ThreadPoolExecutor(count) as pool:
             try:
                 yield pool
             except BaseException:

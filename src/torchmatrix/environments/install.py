@@ -19,7 +19,7 @@ from torchmatrix.files import short_hash
 from torchmatrix.progress import Progress
 from torchmatrix.text import format_size
 
-_UNPACKED_PER_BYTE = 2.2  # NVIDIA's wheels unpack to between 1.3 and 2.2 times their size
+UNPACKED_PER_BYTE = 2.2  # NVIDIA's wheels unpack to between 1.3 and 2.2 times their size
 _BYTECODE_PER_BYTE = 0.05
 _CONDA_UNPACKED_PER_BYTE = 5
 _IMPORT_QUICKLY = "import gc, os; gc.disable(); import torch; os._exit(0)"
@@ -62,14 +62,20 @@ class Installer:
         with self.store.use(entry.name, lambda prefix: self._make(offer, prefix)):
             yield Environment(offer.build, python_in(entry))
 
+    def share_bytecode(self, offer: Offer) -> None:
+        """Once, and not with the install, by when its neighbour had compiled nothing yet."""
+        mark = self._entry_of(offer) / ".torchmatrix-bytecode"
+        if offer.build.source == INTERPRETER or mark.exists():
+            return
+        with contextlib.suppress(OSError):  # a donor may be evicted meanwhile
+            sharing.link_bytecode(self._entry_of(offer), self.store.entries())
+        mark.touch()
+
     def check_import(self, offer: Offer, environment: Environment) -> None:
         """Check once that torch imports, apart from the install so as to delay no download."""
         mark = self._entry_of(offer) / ".torchmatrix-imports"
         if offer.build.source == INTERPRETER or mark.exists():
             return
-        # Now and not with the install, by when its neighbour had compiled nothing yet.
-        with contextlib.suppress(OSError):  # a donor may be evicted meanwhile
-            sharing.link_bytecode(self._entry_of(offer), self.store.entries())
         command: processes.Command = [environment.python, "-I", "-c", _IMPORT_QUICKLY]
         done = processes.run(command, variables=environment.variables(), timeout=600)
         if done.returncode:
@@ -151,7 +157,7 @@ def _room_for(packages: Sequence[uv.Package], offer: Offer) -> int:
 
     def unpacked(package: uv.Package) -> float:
         known = offer.unpacked_size if package.name == "torch" else None
-        return known or package.size * _UNPACKED_PER_BYTE
+        return known or package.size * UNPACKED_PER_BYTE
 
     return int(sum(map(unpacked, packages)) * (1 + _BYTECODE_PER_BYTE))
 

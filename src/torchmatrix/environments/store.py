@@ -10,6 +10,7 @@ once: if A and B take 4 GB each and share 3 GB, they use 5 GB, and removing A fr
 import contextlib
 import os
 import shutil
+import threading
 import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -36,6 +37,9 @@ class Store:
         configured = os.environ.get("TORCHMATRIX_DISK_BUDGET")
         self._budget = budget or (parse_size(configured) if configured else None)
         self._sizes: dict[Path, dict[int, int]] = {}
+        self._mutex = threading.Lock()
+        self._promised: dict[Path, int] = {}  # to the folders of this run's installs
+        self._turn = FileLock(self.root / "locks" / "making-environment.lock", thread_local=False)
         for name in ("entries", "staging", "locks"):
             (self.root / name).mkdir(parents=True, exist_ok=True)
 
@@ -60,11 +64,10 @@ class Store:
     def use(self, name: str, make: Callable[[Path], None]) -> Iterator[Path]:
         """The entry `name`, safe from eviction. If it is missing, `make` fills a folder for it."""
         entry = self.root / "entries" / name
-        # Environments are made one at a time, so that each can share the files of the last.
-        maker = "environment" if name.startswith(ENVIRONMENT_PREFIX) else name
+        turn = self._our_turn if name.startswith(ENVIRONMENT_PREFIX) else contextlib.nullcontext
         with contextlib.ExitStack() as stack:
             if not self._lease_if_present(name, stack):
-                with self.exclusively(f"making-{maker}"):
+                with turn(), self.exclusively(f"making-{name}"):
                     if not self._lease_if_present(name, stack):
                         with self.scratch() as scratch:
                             make(scratch / "entry")
@@ -112,9 +115,15 @@ class Store:
             )
         self.sweep()
         while True:
-            free = shutil.disk_usage(self.root).free
-            if needed <= free and self.usage() + needed <= self.budget:
-                return
+            with self._mutex:
+                promised = sum(n for folder, n in self._promised.items() if own and folder.exists())
+                free = shutil.disk_usage(self.root).free
+                if needed + promised <= min(free, self.budget - self.usage()):
+                    self._promised |= {own.parent: needed} if own else {}
+                    return
+            if promised:  # it may well fit once the other installs have ended
+                processes.pause(0.5)
+                continue
             entries = self.entries()
             # Environments go first: an overlay frees little, and the next build needs it again.
             environments = [e for e in entries if e.name.startswith(ENVIRONMENT_PREFIX)]
@@ -163,6 +172,20 @@ class Store:
         if sizes is None:
             sizes = self._sizes[folder] = _file_sizes(folder)
         return sizes
+
+    @contextlib.contextmanager
+    def _our_turn(self) -> Iterator[None]:
+        """One run at a time makes environments, so that the next sees their files and sizes."""
+        while True:
+            with self._mutex:
+                if _acquire_now(self._turn):  # this run's threads all share it
+                    break
+            processes.pause(0.05)
+        try:
+            yield
+        finally:
+            with self._mutex:
+                self._turn.release()
 
     def _lease_if_present(self, name: str, stack: contextlib.ExitStack) -> bool:
         with contextlib.ExitStack() as attempt:

@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import functools
 import threading
 import time
 from collections import defaultdict
@@ -20,7 +21,7 @@ from torchmatrix.errors import explain_os_error
 from torchmatrix.probe.cases import Case
 from torchmatrix.probe.equality import same
 from torchmatrix.probe.observation import Observation, failed, is_measured, skipped
-from torchmatrix.probe.plan import DEFAULT_TIMEOUT
+from torchmatrix.probe.plan import DEFAULT_TIMEOUT, can_fork
 from torchmatrix.probe.processor import this_processor
 from torchmatrix.results.cache import add_to_cache, load_cached
 from torchmatrix.results.folder import read_published
@@ -60,14 +61,16 @@ class Measurement:
             self.engine.progress.note(f"{count(len(cached), 'build')} measured already")
         for results in self.results if due else ():
             self._keep(results)
-        unstarted = {offer.build for offer in due}
+        offer_of = {offer.build: offer for offer in due}
+        unstarted = set(offer_of)
 
         def work(environment: Environment) -> str:
-            # The last builds take the cores that the earlier ones are about to free.
-            cores = max(1, self.engine.jobs // max(1, len(unstarted)))
+            left = max(1, len(unstarted))
             unstarted.discard(environment.build)
+            offer = offer_of[environment.build]
+            check = functools.partial(self.engine.installer.check_import, offer, environment)
             return "; ".join(
-                self._measure(results, environment, cores)
+                self._measure(results, environment, self._cores(left, results.device), check)
                 for results in filter(self._due, by_build[environment.build])
             )
 
@@ -77,7 +80,16 @@ class Measurement:
                 results.not_measured = reason
                 self._keep(results)
 
-        self.engine.run(due, work, give_up)
+        # Old releases are the quickest to measure, which suits the end, when no download overlaps.
+        # If some builds must be evicted, though, the newest are the ones to leave on disk.
+        ordered = due[::-1] if self.engine.has_room_for(due) else due
+        self.engine.run(ordered, work, give_up, checks_import=False)
+
+    def _cores(self, builds_left: int, device: Device) -> int:
+        """The last builds take the cores that the earlier ones are about to free."""
+        jobs = self.engine.jobs
+        # Forks cost little to start, and any of the last few builds may be the one to end last.
+        return min(jobs, max(1, (2 * jobs if can_fork(device) else jobs) // builds_left))
 
     def _start(self, build: Build, device: Device) -> Results:
         if reason := why_unusable(build, device):
@@ -107,10 +119,18 @@ class Measurement:
             return []
         return [case for case in self.corpus.cases.values() if case.id not in results.cases]
 
-    def _measure(self, results: Results, environment: Environment, cores: int) -> str:
+    def _measure(
+        self,
+        results: Results,
+        environment: Environment,
+        cores: int,
+        check_import: Callable[[], None],
+    ) -> str:
         due, started, progress = self._due(results), time.monotonic(), self.engine.progress
         on_gpu = " on the GPU" if results.device == "cuda" else ""
         progress.step(str(results.build), f"running {count(len(due), 'case')}{on_gpu}")
+        if not can_fork(results.device):  # the probe's own import is the check where it forks
+            check_import()
         try:
             results.device_name = check_device(environment, results.device)
         except NoKernel:
@@ -133,7 +153,13 @@ class Measurement:
         for case in due:
             by_library[case.library].append(case)
         probe = Probe(
-            environment, self.engine.store, results.device, self.timeout, cores, published=published
+            environment,
+            self.engine.store,
+            results.device,
+            self.timeout,
+            cores,
+            published=published,
+            check_build=check_import,
         )
         with self._caching(results, new):
             probe.run(by_library.pop(None, []), deliver)
