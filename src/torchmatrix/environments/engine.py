@@ -43,7 +43,7 @@ class Engine:
         """Do the work on each build, and tell `give_up` why any could not be measured.
 
         Builds on disk go first, before an install can evict them. There is one thread more than
-        there are jobs, so that the next build downloads while the others are measured.
+        there are jobs, so that a build downloads while the others are measured.
         Without `checks_import`, it is for the work to tell a torch that does not import.
         """
         ready = [offer for offer in offers if self.installer.is_ready(offer)]
