@@ -7,6 +7,8 @@ import pytest
 from standins import make_wheel
 from support import torchmatrix, write_cases
 
+from torchmatrix.environments.install_order import one_at_a_time
+
 MATRIX = ["matrix", "--cases", "test_it.py", "--out", "out", "--jobs", "8"]
 
 
@@ -42,3 +44,7 @@ def test_if_not_all_fit_the_oldest_goes_first_and_the_newest_stays_on_disk(index
     index.add_torch("2.5.0", "2.6.0", "2.7.0", padding=6 * 10**6)
     assert installed(torchmatrix(*MATRIX, "--disk-budget", "10MB")) == ["2.5.0", "2.6.0", "2.7.0"]
     assert [entry.name[:11] for entry in cache.glob("*/entries/torch-*")] == ["torch-2.7.0"]
+
+
+def test_a_build_that_is_listed_twice_does_not_wait_for_itself():
+    assert one_at_a_time(["a", "b", "a"]) == {"a": [], "b": ["a"]}

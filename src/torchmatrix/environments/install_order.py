@@ -9,7 +9,7 @@ _WORTH_SHARING = 5 * 10**6  # bytes. NumPy and SymPy are larger, and their bytec
 
 
 def one_at_a_time(offers: Sequence[Offer]) -> dict[Offer, Sequence[Offer]]:
-    return {offer: offers[:place] for place, offer in enumerate(offers)}
+    return {offer: offers[: offers.index(offer)] for offer in offers}  # none waits for itself
 
 
 def after_donors(packages: Mapping[Offer, Sequence[Package]]) -> dict[Offer, Sequence[Offer]]:
