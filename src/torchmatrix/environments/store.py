@@ -27,6 +27,7 @@ ENVIRONMENT_PREFIX = "torch-"
 # The folder alone proves nothing: a process that outlived its run can make an evicted one again,
 # just by writing bytecode.
 _WHOLE = ".torchmatrix-whole"
+_counting_holders = threading.Lock()  # of a file lock that several threads share
 
 
 class Store:
@@ -37,8 +38,9 @@ class Store:
         configured = os.environ.get("TORCHMATRIX_DISK_BUDGET")
         self._budget = budget or (parse_size(configured) if configured else None)
         self._sizes: dict[Path, dict[int, int]] = {}
-        self._mutex = threading.Lock()
+        self._promising = threading.Lock()
         self._promised: dict[Path, int] = {}  # to the folders of this run's installs
+        # One run at a time makes environments, so that the next sees their files and sizes.
         self._turn = FileLock(self.root / "locks" / "making-environment.lock", thread_local=False)
         for name in ("entries", "staging", "locks"):
             (self.root / name).mkdir(parents=True, exist_ok=True)
@@ -64,10 +66,11 @@ class Store:
     def use(self, name: str, make: Callable[[Path], None]) -> Iterator[Path]:
         """The entry `name`, safe from eviction. If it is missing, `make` fills a folder for it."""
         entry = self.root / "entries" / name
-        turn = self._our_turn if name.startswith(ENVIRONMENT_PREFIX) else contextlib.nullcontext
+        is_environment = name.startswith(ENVIRONMENT_PREFIX)
+        turn = _holding(self._turn) if is_environment else contextlib.nullcontext()
         with contextlib.ExitStack() as stack:
             if not self._lease_if_present(name, stack):
-                with turn(), self.exclusively(f"making-{name}"):
+                with turn, self.exclusively(f"making-{name}"):
                     if not self._lease_if_present(name, stack):
                         with self.scratch() as scratch:
                             make(scratch / "entry")
@@ -92,15 +95,8 @@ class Store:
             finally:
                 shutil.rmtree(folder, ignore_errors=True)
 
-    @contextlib.contextmanager
-    def exclusively(self, purpose: str) -> Iterator[None]:
-        lock = FileLock(self.root / "locks" / f"{purpose}.lock")
-        while not _acquire_now(lock):
-            processes.pause(0.05)
-        try:
-            yield
-        finally:
-            lock.release()
+    def exclusively(self, purpose: str) -> contextlib.AbstractContextManager[None]:
+        return _holding(FileLock(self.root / "locks" / f"{purpose}.lock"))
 
     def make_room(self, needed: int, *, wait: bool, own: Path | None = None) -> None:
         """Evict until `needed` more bytes fit, beside what the folder `own` already holds.
@@ -115,7 +111,7 @@ class Store:
             )
         self.sweep()
         while True:
-            with self._mutex:
+            with self._promising:
                 promised = sum(n for folder, n in self._promised.items() if own and folder.exists())
                 free = shutil.disk_usage(self.root).free
                 if needed + promised <= min(free, self.budget - self.usage()):
@@ -173,20 +169,6 @@ class Store:
             sizes = self._sizes[folder] = _file_sizes(folder)
         return sizes
 
-    @contextlib.contextmanager
-    def _our_turn(self) -> Iterator[None]:
-        """One run at a time makes environments, so that the next sees their files and sizes."""
-        while True:
-            with self._mutex:
-                if _acquire_now(self._turn):  # this run's threads all share it
-                    break
-            processes.pause(0.05)
-        try:
-            yield
-        finally:
-            with self._mutex:
-                self._turn.release()
-
     def _lease_if_present(self, name: str, stack: contextlib.ExitStack) -> bool:
         with contextlib.ExitStack() as attempt:
             attempt.enter_context(self._lease(name))
@@ -220,6 +202,20 @@ class Store:
 
     def _index_lock(self) -> BaseFileLock:
         return FileLock(self.root / "locks" / "index.lock")
+
+
+@contextlib.contextmanager
+def _holding(lock: BaseFileLock) -> Iterator[None]:
+    while True:
+        with _counting_holders:
+            if _acquire_now(lock):
+                break
+        processes.pause(0.05)
+    try:
+        yield
+    finally:
+        with _counting_holders:
+            lock.release()
 
 
 def _acquire_now(lock: BaseFileLock) -> bool:
