@@ -9,13 +9,14 @@ import pytest
 from torchmatrix.probe.recorder import Recorder
 
 
-def plain_arguments(item: pytest.Function, device: str) -> dict[str, Any] | None:
+def plain_arguments(
+    item: pytest.Function, device: str, parameters: dict[str, Any]
+) -> dict[str, Any] | None:
     """What pytest would pass, or None if a mark or a fixture other than the probe's has a say."""
     if any(m.name != "parametrize" or m.kwargs.get("indirect") for m in item.iter_markers()):
         return None
     if any(_is_redefined(name, item) for name in ("observe", "device")):
         return None
-    parameters = item.callspec.params if hasattr(item, "callspec") else {}
     arguments = {"observe": Recorder(), "device": device, **parameters}
     return arguments if set(item.fixturenames) <= set(arguments) else None
 

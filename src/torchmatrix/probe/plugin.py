@@ -93,7 +93,7 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
 def pytest_runtestloop(session: pytest.Session) -> bool | None:
     if not _plan or not can_fork(_device):
         return None
-    shortcuts = {item: _shortcut(item) for item in session.items}
+    shortcuts = {item: None if _plan.triggers else _shortcut(item) for item in session.items}
 
     def work(items: Iterator[pytest.Item]) -> None:
         item = next(items, None)
@@ -122,7 +122,7 @@ def _shortcut(item: pytest.Item) -> Callable[[], None] | None:
     case = _case_of(item)
     if not case or not isinstance(item, pytest.Function) or _needs_absent_distributed(case):
         return None
-    if (arguments := plain_arguments(item, _device)) is None or (_plan and _plan.triggers):
+    if (arguments := plain_arguments(item, _device, _parameters_of(item))) is None:
         return None
     run = functools.partial(isolation.in_fork, _prepared(item, case, arguments), _timeout)
 
@@ -261,8 +261,11 @@ def _deliver(case: Case, observation: Observation) -> None:
 def _case_of(item: pytest.Item | pytest.Collector) -> Case | None:
     if not isinstance(item, pytest.Function) or item.cls:
         return None
-    parameters = item.callspec.params if hasattr(item, "callspec") else {}
-    return _cases_in(item.path).get(case_id(item.originalname, parameters))
+    return _cases_in(item.path).get(case_id(item.originalname, _parameters_of(item)))
+
+
+def _parameters_of(item: pytest.Function) -> dict[str, Any]:
+    return item.callspec.params if hasattr(item, "callspec") else {}
 
 
 @functools.lru_cache(maxsize=None)
