@@ -154,8 +154,8 @@ def test_fresh_processes_observe_what_forks_do(well_behaved):
 def test_two_cores_observe_what_one_does(well_behaved, oldest, monkeypatch, no_fork):
     monkeypatch.setenv("TORCHMATRIX_NO_FORK", no_fork)
     monkeypatch.setattr(probing, "_CASES_WORTH_A_WORKER", 1)
+    monkeypatch.setattr(probing, "_CASES_WORTH_A_LANE", 1)
     cases = [c for c in load_corpus([well_behaved[0]]).cases.values() if not c.only_on]
-    cases = cases[:2] if no_fork else cases
     observed = {}
     probing.Probe(oldest, Store(), "cpu", 60, cores=2).run(cases, observed.__setitem__)
     assert {c.id: observed[c.id] | {"digest": c.digest} for c in cases} == {
