@@ -13,6 +13,7 @@ from typing import Any
 import psutil
 
 from torchmatrix.errors import CannotMeasure
+from torchmatrix.masking import masked
 from torchmatrix.text import decode
 
 Command = Sequence[str | Path]
@@ -64,7 +65,7 @@ def run(
 
 def last_line(output: str) -> str:
     """The last line of some output, which is where Python puts the cause of a failure."""
-    return next(reversed(output.strip().splitlines()), "no output").strip()[:400]
+    return masked(next(reversed(output.strip().splitlines()), "no output")).strip()[:400]
 
 
 @contextlib.contextmanager

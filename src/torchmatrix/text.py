@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import webencodings
 
 from torchmatrix.errors import BadRequest
+from torchmatrix.masking import masked
 
 GB = 10**9
 CODE_SPAN = re.compile(r"`([^`]+)`")
@@ -33,6 +34,11 @@ def count(number: int, noun: str) -> str:
 
 
 def printable(text: str) -> str:
+    """Foreign text as it may be shown: with no credentials, and no control characters."""
+    return without_controls(masked(text))
+
+
+def without_controls(text: str) -> str:
     """Spell out control characters, so that foreign text cannot drive a terminal."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 

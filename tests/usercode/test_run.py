@@ -203,7 +203,8 @@ def test_bisect_skips_what_will_not_install_and_writes_a_bug_report(index):
     report = json_of("bisect", "s.py", "--torch", "1.13.0,2.0.1", "--out", "out")
     assert (report["before"], report["after"], report["exact"]) == ("1.13.1", "2.0.1", False)
     assert [skipped["version"] for skipped in report["not_measured"]] == ["2.0.0"]
-    assert "````python\nimport torch\n" in report["markdown"]
+    assert "````text\n2 ```\n" in report["markdown"]
+    assert "import torch" not in report["markdown"]
     assert "Skipped 2.0.0" in Path("out/index.html").read_text()
 
 

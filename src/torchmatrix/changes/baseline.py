@@ -9,6 +9,7 @@ from packaging.version import Version
 from torchmatrix.changes.releases import Boundary
 from torchmatrix.errors import BadRequest
 from torchmatrix.files import read_text
+from torchmatrix.masking import masked
 from torchmatrix.text import format_size
 
 _LARGEST = 200 * 10**6
@@ -50,13 +51,13 @@ class Baseline(msgspec.Struct):
         others = [] if isinstance(self.series, str) else self.series
         found: dict[str, list[Accepted]] = {}
         for accepted in self.changes + [one for series in others for one in series.changes]:
-            found.setdefault(accepted.case, []).append(accepted)
+            found.setdefault(masked(accepted.case), []).append(accepted)
         return found
 
     def failures_on(self, version: str) -> list[str]:
         """A release that is new since the baseline inherits from the one before it."""
         earlier = [known for known in self.failures if Version(known) <= Version(version)]
-        return self.failures[max(earlier, key=Version)] if earlier else []
+        return list(map(masked, self.failures[max(earlier, key=Version)])) if earlier else []
 
 
 class _Checked(msgspec.Struct):

@@ -9,6 +9,7 @@ from torchmatrix.changes.kinds import Kind
 from torchmatrix.changes.releases import Boundary
 from torchmatrix.changes.series import Member
 from torchmatrix.display.data import Json
+from torchmatrix.masking import MASK, masked, same_but_for_secrets
 
 Subject = TypeVar("Subject")
 
@@ -59,7 +60,8 @@ class Change(Generic[Subject, Member]):
 
     def names_among(self, names: Collection[str]) -> list[str]:
         """The names under which a baseline may hold this case."""
-        return [str(self.case)]
+        own = masked(str(self.case))
+        return [n for n in names if same_but_for_secrets(n, own)] if MASK in own else [own]
 
     def is_accepted(self, kind: Kind, alike: Sequence[Accepted]) -> bool:
         """Whether a baseline's changes of this case, at this boundary, cover its part of a kind."""
@@ -67,9 +69,10 @@ class Change(Generic[Subject, Member]):
         if any(one.marks is None and one.kind in names for one in alike):
             return True
         known = [(one.marks or {}).get(kind) for one in alike]
-        marks = {mark for some in known for mark in some or ()}
-        return any(some is not None for some in known) and marks.issuperset(
-            self.marks.get(kind, ())
+        marks = {masked(mark) for some in known for mark in some or ()}
+        return any(some is not None for some in known) and all(
+            own in marks or any(same_but_for_secrets(mark, own) for mark in marks)
+            for own in map(masked, self.marks.get(kind, ()))
         )
 
     def as_data(self) -> Json:

@@ -6,12 +6,13 @@ from typing import Any
 import msgspec
 
 from torchmatrix.builds.build import Build
+from torchmatrix.masking import masked_data
 
 Json = dict[str, Any]
 
 
 def to_json(data: Json) -> str:
-    return json.dumps(data, indent=1) + "\n"
+    return json.dumps(masked_data(data), indent=1) + "\n"
 
 
 def build_data(build: Build) -> Json:

@@ -12,7 +12,8 @@ from pygments.lexers.python import PythonLexer
 from torchmatrix import __version__
 from torchmatrix.display.addresses import case_page
 from torchmatrix.files import PACKAGE
-from torchmatrix.text import CODE_SPAN, count, printable
+from torchmatrix.masking import masked
+from torchmatrix.text import CODE_SPAN, count, without_controls
 
 _WEB_LINK = re.compile(r"https?://[^\s/]\S*", re.IGNORECASE)
 _GITHUB_THREAD = re.compile(r"https://github\.com/([\w.-]+/[\w.-]+)/(?:issues|pull)/(\d+)")
@@ -22,7 +23,7 @@ _LEXER, _FORMATTER = PythonLexer(), HtmlFormatter(nowrap=True)
 
 def render(template: str, **context: object) -> str:
     """Render a template. One that extends base.html needs `asset_files()` beside its page."""
-    return printable(_templates().get_template(template).render(context))
+    return without_controls(_templates().get_template(template).render(context))
 
 
 def asset_files(*packages: str) -> dict[str, str | bytes]:
@@ -31,9 +32,14 @@ def asset_files(*packages: str) -> dict[str, str | bytes]:
     return {f"assets/{path.name}": path.read_bytes() for path in paths}
 
 
+def _masked_value(value: object) -> object:
+    """Before it is escaped, which would disguise a secret. Markup is made of masked values."""
+    return masked(value) if type(value) is str else value
+
+
 def _prose(text: str) -> Markup:
     """Text as HTML, with what is in backticks as code."""
-    parts = enumerate(CODE_SPAN.split(text))
+    parts = enumerate(CODE_SPAN.split(masked(text)))
     return Markup().join(Markup("<code>{}</code>").format(p) if i % 2 else p for i, p in parts)
 
 
@@ -60,6 +66,7 @@ def _templates() -> jinja2.Environment:
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(sorted(PACKAGE.glob("*/templates"))),
         autoescape=True,
+        finalize=_masked_value,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

@@ -2,6 +2,7 @@
 
 import re
 
+from torchmatrix.masking import masked
 from torchmatrix.probe.equality import tidy
 
 _LONGEST = 500
@@ -14,7 +15,7 @@ _FACT = re.compile(
 
 def essence(text: str, prefix: str = "") -> str:
     """The first sentence, and the later ones that give facts. `prefix` goes before any text."""
-    first, *others = map(tidy, _SENTENCE_END.split(text.strip()))
+    first, *others = map(tidy, _SENTENCE_END.split(masked(text).strip()))
     facts = list(dict.fromkeys(filter(_FACT.search, others)))
     # In a nested error, such as one from a loader's worker, the cause comes last.
     chosen = ". ".join(part.rstrip(".") for part in [first, *facts[:-1][:2], *facts[-1:]])

@@ -216,6 +216,33 @@ def test_each_cause_has_a_reproducer_file_and_an_offer_to_bisect_it(training):
         assert f"torchmatrix bisect {path} --torch {OLDEST},{NEWEST}" in training.stdout
 
 
+def test_reproducers_hold_made_up_values_where_those_differ_too(training):
+    found = [change["divergence"] for change in training.report["changes"]]
+    assert [one["reproducer_has_own_values"] for one in found] == [False] * 3
+    assert "from your run" not in training.stdout + training.page
+
+
+def test_only_a_reproducer_that_needs_own_values_holds_them_and_says_so(oldest, newest, tmp_path):
+    script = """
+        import torch
+
+        x = torch.tensor([3.0, 0.7312], requires_grad=True)
+        y = torch.tensor([0.4321, 0.1234], requires_grad=True)
+        kink = torch.nn.functional.hardswish(x)
+        tie = torch.maximum(y, torch.tensor([0.4321, 0.9876]))
+        (kink + tie).sum().backward()
+        print(x.grad, y.grad)
+        """
+    run = traced("run", write(tmp_path / "own.py", script))
+    kink = run.change_of("torch.nn.functional.hardswish")["divergence"]
+    tie = run.change_of("torch.maximum")["divergence"]
+    assert (kink["reproducer_has_own_values"], tie["reproducer_has_own_values"]) == (True, False)
+    assert "torch.tensor([3.0])" in kink["reproducer"] and "from your run" in kink["reproducer"]
+    assert not re.search(r"0\.(432|123|987)", tie["reproducer"])
+    assert run.stdout.count("The reproducer needs values from your run") == 1
+    assert run.page.count("The reproducer needs values from your run") == 1
+
+
 def test_a_reproducer_differs_when_run_alone(training, oldest, newest, tmp_path):
     found = training.change_of("torch.Tensor.clamp")["divergence"]
     arguments = ["-I", "-c", RUN_ALONE, training.source.parent / found["reproducer_file"]]

@@ -4,7 +4,7 @@ It takes three turns, each in a process of its own: `python -m ...replay FOLDER 
 
 1. The older build runs the trials that the host's questions call for, and stores what they show.
 2. The newer build runs them and compares. For each that differs it runs the smaller forms.
-3. The older build runs those forms, and takes the shortest that still differs as the proof.
+3. The older build runs those forms, and takes the first that still differs as the proof.
 """
 
 from __future__ import annotations
@@ -22,6 +22,7 @@ from typing import Any, Dict, Iterator
 import torch
 
 from torchmatrix.probe.trace.differences import Mismatch, largest_of, mismatch, rounding_of
+from torchmatrix.probe.trace.heading import heading
 from torchmatrix.probe.trace.record import Record
 from torchmatrix.probe.trace.shrinking import as_script, decorated, smaller_forms
 from torchmatrix.probe.trace.tensors import TensorFile, plain
@@ -30,7 +31,6 @@ from torchmatrix.probe.trace.trials import Trial
 Shown = Dict[str, Any]
 
 _SECONDS_PER_SEARCH = 20
-_MOST_FORMS = 60
 _STEPS_OF_A_GRAPH = 6  # a generator's graph outlives the steps of its critic
 _ERROR = "raises"
 # Where builds agree in float64, a gap below this many roundings of the inputs is rounding too.
@@ -89,12 +89,9 @@ class Replay:
             settled.add(site)
             shape = list(getattr(old.get(found[0]), "shape", []))
             forms = smaller_forms(trial, self._inputs(entry).read, shape, found[1].element)
-            results = (
-                (form, _run(form, {}))
-                for form in forms[: _MOST_FORMS - 3] + forms[_MOST_FORMS - 3 :][-3:]
-            )
+            results = ((form, _run(form.statements, {})) for form in forms)
             kept = [
-                [form, self._stored(shown)]
+                [*form, self._stored(shown)]
                 for form, shown in results
                 if shown.get(_ERROR) == new.get(_ERROR)
             ]
@@ -113,18 +110,18 @@ class Replay:
                 yield entry
                 continue
             trial, script, shows = Trial(**entry["trial"]), None, entry["shows"]
-            for form, stored in entry["forms"]:
+            has_own_values = False
+            for form, is_own, stored in entry["forms"]:
                 old = _run(form, {})
                 found = _difference(old, self._loaded(stored), trial)
                 if (
                     found
                     and old.get(_ERROR) == entry["error"]
+                    and (is_own or found[1].aspect == shows[1])
                     and found[1].size >= min(entry["size"], 1) / 10
                 ):
-                    script = as_script(
-                        form, f"What `{trial.record['call']}` does depends on the release of torch."
-                    )
-                    shows = [found[0], *found[1][:3]]
+                    script = as_script(form, heading(trial.record["call"], has_own_values=is_own))
+                    shows, has_own_values = [found[0], *found[1][:3]], is_own
                     break
             site = {
                 key: trial.record[key]
@@ -141,6 +138,7 @@ class Replay:
                 "site": site,
                 "shows": shows,
                 "script": script,
+                "has_own_values": has_own_values,
                 **about,
             }
 

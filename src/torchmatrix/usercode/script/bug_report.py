@@ -4,14 +4,16 @@ from collections.abc import Iterator, Sequence
 
 from torchmatrix import __version__
 from torchmatrix.display.markdown import fenced
+from torchmatrix.probe.trace.heading import is_made_up_reproducer
 from torchmatrix.text import count
+from torchmatrix.usercode.excerpts import excerpts, places_of
 from torchmatrix.usercode.script.bisecting import Bisected
 from torchmatrix.usercode.script.change import ScriptChange
 from torchmatrix.usercode.script.run import STREAMS, ScriptRun, show_ending
 from torchmatrix.usercode.script.text import explanations, shortened
 
 _MOST_OUTPUT_LINES = 30
-_MOST_SOURCE_LINES = 200
+_MOST_EXCERPTS = 5
 
 
 def verdict_lines(bisected: Bisected) -> Iterator[str]:
@@ -51,7 +53,7 @@ def bug_report(bisected: Bisected, source: str, command: str) -> str:
         _fenced([" ".join(t.split()) for one in bisected.changes for t in _account(one)], "text"),
         "#### Script",
         _fenced([command], "sh"),
-        *([_fenced(_source_lines(source), "python")] if source else []),
+        *_source_blocks(bisected.changes, source),
         *(block for run in (found.before, found.after) for block in _run_blocks(run)),
         *(["#### Difference", _fenced(shortened(found.diff), "diff")] if found.diff else []),
         f"Bisected with torchmatrix {__version__}, which ran the script twice on each of "
@@ -65,11 +67,20 @@ def _account(change: ScriptChange) -> list[str]:
     return [f"{change.kind}: {change.account}", *explanations(change)]
 
 
-def _source_lines(source: str) -> list[str]:
-    lines = source.rstrip().split("\n")
-    if len(lines) > _MOST_SOURCE_LINES:
-        lines[_MOST_SOURCE_LINES:] = [f"# {len(lines) - _MOST_SOURCE_LINES} more lines"]
-    return lines
+def _source_blocks(changes: Sequence[ScriptChange], source: str) -> list[str]:
+    """The lines around each finding, and never a file of the user's: a bug report is public."""
+    if is_made_up_reproducer(source):
+        return [fenced(source, "python")]
+    places = [place for change in changes for place in places_of(change.divergence)]
+    places += [run.error_place for run in (changes[-1].before, changes[-1].after)]
+    blocks = [
+        _fenced([f"# Around {place}", *(text for _, text, _ in lines)], "python")
+        for place, lines in list(excerpts(places))[:_MOST_EXCERPTS]
+    ]
+    for divergence in (change.divergence for change in changes):
+        if divergence and divergence.reproducer and not divergence.has_own_values:
+            blocks += ["#### Reproducer", fenced(divergence.reproducer, "python")]
+    return blocks or ["The source is left out. `--trace` adds the lines that differ."]
 
 
 def _run_blocks(run: ScriptRun) -> list[str]:

@@ -11,6 +11,7 @@ from torchmatrix.changes.baseline import Accepted
 from torchmatrix.changes.change import Change
 from torchmatrix.changes.kinds import Kind
 from torchmatrix.changes.observation_text import gist
+from torchmatrix.masking import MASK, masked, same_but_for_secrets
 from torchmatrix.probe.equality import tidy
 from torchmatrix.usercode.launch.source import source_at
 from torchmatrix.usercode.script.noise import without_noise
@@ -30,7 +31,8 @@ class ScriptChange(Change[str, ScriptRun]):
     is_explained: bool = False  # the trace accounts for every altered line
 
     def names_among(self, names: Collection[str]) -> list[str]:
-        return [name for name in names if _is_same_script(name, self.case)]
+        own = masked(self.case)
+        return [n for n in names if same_but_for_secrets(n, own) or _is_same_script(n, own)]
 
     def is_accepted(self, kind: Kind, alike: Sequence[Accepted]) -> bool:
         """A silent change is accepted only with each line of output that it alters."""
@@ -47,6 +49,7 @@ class ScriptChange(Change[str, ScriptRun]):
                 line in exact
                 or any(same_line(line, x) for x in known[index : index + 1])
                 or any(same_line(line, x) for x in by_rounding[rounded(tidy(line))])
+                or any(_same_masked_line(x, line) for x in known[index : index + 1])
                 for index, line in enumerate(_altered_lines(self.diff))
             )
         )
@@ -56,12 +59,25 @@ def error_mark(run: ScriptRun) -> str:
     """How the run failed, with the code at the place of the error and not its line number."""
     error = run.observation.get("error")
     ending = gist(error) if error else run.observation["outcome"]
-    return f"{re.sub(r'[0-9.]*[0-9]', '#', ending)} @ {source_at(run.error_place)}"
+    return f"{re.sub(r'[0-9.]*[0-9]', '#', masked(ending))} @ {source_at(run.error_place)}"
 
 
 def _altered_lines(diff: Sequence[str]) -> list[str]:
     """Noise is taken out again, since the first release left it in."""
-    return [x[0] + text for x in diff if x[:1] in "-+" for text in without_noise([x[1:]], set())]
+    altered = (masked(line) for line in diff if line[:1] in "-+")
+    return [line[0] + text for line in altered for text in without_noise([line[1:]], set())]
+
+
+def _same_masked_line(earlier: str, now: str) -> bool:
+    """With a secret that was replaced, and numbers that may round otherwise."""
+    old, new = earlier.split(), now.split()
+    return (
+        MASK in now
+        and len(old) == len(new)
+        and all(
+            same_but_for_secrets(a, b) or same_line(a, b) for a, b in zip(old, new, strict=True)
+        )
+    )
 
 
 def _is_same_script(one: str, other: str) -> bool:

@@ -63,8 +63,8 @@ def _group_data(group: RunGroup) -> Json:
     return {
         "versions": group.versions,
         "builds": [member.build.name for member in group.runs],
-        "stdout": str(run.printed["stdout"]),
-        "stderr": str(run.printed["stderr"]),
+        "stdout": run.shown("stdout"),
+        "stderr": run.shown("stderr"),
         "error": f"{error['type']}: {error['text']}" if error else crash and f"crashed: {crash}",
         "error_at": run.error_place,
         "exit_code": run.exit_code,
@@ -101,6 +101,7 @@ def _divergence_data(divergence: Divergence, reproducer: Path | None) -> Json:
         "set_up_by": origin and {"call": origin.call, "at": origin.at},
         "suspect": divergence.is_suspect,
         "reproducer": divergence.reproducer,
+        "reproducer_has_own_values": divergence.has_own_values,
         "reproducer_file": reproducer and str(reproducer),
     }
 

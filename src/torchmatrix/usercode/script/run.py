@@ -1,10 +1,12 @@
 """What a user's script did on one build. It lives for one command, and is never stored."""
 
+import functools
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from torchmatrix.builds.build import Build
 from torchmatrix.changes.observation_text import gist
+from torchmatrix.masking import masked
 from torchmatrix.probe.observation import Message, Observation, is_measured
 from torchmatrix.usercode.error_text import essence
 from torchmatrix.usercode.launch.capture import Printed
@@ -40,7 +42,16 @@ class ScriptRun:
         return is_measured(self.observation)
 
     def shown_lines(self, stream: str) -> list[str]:
-        return screen_lines(str(self.printed[stream]))
+        return screen_lines(self.shown(stream))
+
+    def shown(self, stream: str) -> str:
+        return _shown(self.printed[stream])
+
+
+@functools.lru_cache(maxsize=8)
+def _shown(printed: Printed) -> str:
+    """Masked first, since a report leaves out the middle of a long stream."""
+    return str(replace(printed, head=masked(printed.head), tail=masked(printed.tail)))
 
 
 def show_ending(run: ScriptRun) -> str:

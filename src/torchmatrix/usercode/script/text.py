@@ -97,7 +97,9 @@ def shortened(lines: Sequence[str], most: int = _MOST_LINES) -> list[str]:
     if len(lines) > most + 1:
         half = most // 2
         lines = [*lines[:half], f" [{len(lines) - 2 * half} more lines]", *lines[-half:]]
-    return [printable(text if len(text) <= _WIDEST else f"{text[:_WIDEST]}...") for text in lines]
+    return [
+        text if len(text) <= _WIDEST else f"{text[:_WIDEST]}..." for text in map(printable, lines)
+    ]
 
 
 def change_lines(

@@ -18,6 +18,7 @@ from torchmatrix.changes.history import History
 from torchmatrix.changes.kinds import Kind
 from torchmatrix.changes.releases import Releases
 from torchmatrix.changes.series import in_rows
+from torchmatrix.masking import MASK, masked, same_but_for_secrets
 from torchmatrix.usercode.build_text import moved_packages
 from torchmatrix.usercode.suite.history import SuiteTestHistory, WarningHistory, distinct_warnings
 from torchmatrix.usercode.suite.run import SuiteResult, SuiteRun, collectors_of
@@ -105,8 +106,8 @@ class SuiteFindings:
         return [
             f"{name} on {run.build.version}"
             for run in self.measured
-            for name in sorted(
-                {*run.failures} - excused - {*baseline.failures_on(run.build.version)}
+            for name in _not_among(
+                {*run.failures} - excused, {*baseline.failures_on(run.build.version)}
             )
         ]
 
@@ -169,3 +170,13 @@ class SuiteFindings:
         results = [result for result in self.results[test] if result and result.message]
         worst = max(results, key=lambda result: result.is_failure, default=None)
         return worst.summary if worst else "not collected on every build"
+
+
+def _not_among(tests: set[str], known: set[str]) -> list[str]:
+    """A test's parameters are in its name, and one may be a secret."""
+    return [
+        test
+        for test in sorted(tests)
+        if (name := masked(test)) not in known
+        and not (MASK in name and any(same_but_for_secrets(old, name) for old in known))
+    ]

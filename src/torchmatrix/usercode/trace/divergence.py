@@ -32,6 +32,7 @@ class Divergence:
     details: list[str] = field(default_factory=list)
     also_at: list[str] = field(default_factory=list)
     reproducer: str | None = None  # a script that was seen to differ on the two builds
+    has_own_values: bool = False  # the reproducer holds values from the user's run
     is_replayed: bool = False  # the call differs on its own, so no other package is behind it
     is_fatal: bool = False  # it makes one build raise
     is_suspect: bool = (

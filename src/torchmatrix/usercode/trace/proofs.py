@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 
 from torchmatrix.builds.build import Build
+from torchmatrix.masking import masked
 from torchmatrix.usercode.trace.divergence import Divergence
 from torchmatrix.usercode.trace.events import CallReport, Site
 from torchmatrix.usercode.trace.lab import Lab
@@ -23,6 +24,7 @@ class Proof(msgspec.Struct):
     script: str | None
     overwriter: Site | None
     remark: str = ""  # on the input at the element that differs
+    has_own_values: bool = False
 
     @property
     def is_about_an_error(self) -> bool:
@@ -71,6 +73,7 @@ def replay(
 
 def proven(divergence: Divergence, proof: Proof | None = None) -> Divergence:
     if proof:
-        divergence.reproducer, divergence.is_replayed = proof.script, True
+        divergence.reproducer, divergence.is_replayed = proof.script and masked(proof.script), True
+        divergence.has_own_values = proof.has_own_values
         divergence.details += [proof.remark] if proof.remark else []
     return divergence

@@ -25,6 +25,11 @@ def divergence_details(divergence: Divergence, versions: tuple[str, str]) -> lis
     details += divergence.details
     if divergence.also_at:
         details.append(f"The same at {', '.join(at_most(divergence.also_at, 5))}.")
+    if divergence.has_own_values:
+        details.append(
+            "The reproducer needs values from your run, which may be your data or your weights. "
+            "Read it before you share it."
+        )
     if divergence.is_suspect:
         details.append("This is the nearest that the trace gets. It is not shown to be the cause.")
     return details
