@@ -22,7 +22,7 @@ from torchmatrix.errors import CannotMeasure
 from torchmatrix.probe.cases import Case
 from torchmatrix.probe.equality import same
 from torchmatrix.probe.observation import Observation, is_measured
-from torchmatrix.probe.watching import WATCH_VARIABLE
+from torchmatrix.probe.settings import WATCH_VARIABLE
 from torchmatrix.usercode.launch.launcher import startup_folder
 
 

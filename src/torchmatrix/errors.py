@@ -1,7 +1,8 @@
 """Errors that reach the user as one message and an exit code."""
 
-import errno
 import re
+
+from torchmatrix.masking import masked
 
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+@")
 _URL = re.compile(r"(?i)(https?:[/\\]+|file://|url: (?=/))(\S*[^\s.,;:)'\"`])")
@@ -41,7 +42,7 @@ def redact(text: str) -> str:
             return url[0]
         return f"{url[1]}{host.rpartition('@')[2]}/{_package_file(url[2], '.../') or '...'}"
 
-    return _URL.sub(shortened, without_credentials(text))
+    return _URL.sub(shortened, without_credentials(masked(text)))
 
 
 def without_addresses(text: str) -> str:
@@ -63,15 +64,3 @@ def _package_file(address: str, prefix: str = "") -> str | None:
 def without_credentials(text: str) -> str:
     """Drop passwords and query tokens from the URLs in `text`. They still tell places apart."""
     return _URL_QUERY.sub(r"\1", _URL_CREDENTIALS.sub("", text))
-
-
-def explain_os_error(error: OSError) -> str:
-    where = f" at {error.filename}" if error.filename else ""
-    if error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return f"the disk is full{where}; free some space, for one with `torchmatrix cache --clear`"
-    way_out = "choose another folder (TORCHMATRIX_CACHE moves the cache)"
-    if error.errno in (errno.EROFS, errno.EACCES, errno.EPERM):
-        return f"no permission{where}; {way_out}"
-    if error.errno == errno.ENOTDIR:
-        return f"a file is in the way{where}; {way_out}"
-    return f"{error.strerror or error}{where}"

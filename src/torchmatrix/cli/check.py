@@ -10,7 +10,8 @@ from torchmatrix.cli.gating import (
     gate_from,
     verdict_code,
 )
-from torchmatrix.cli.options import add_json_option, positive_integer
+from torchmatrix.cli.options import add_json_option, positive_integer, positive_number
+from torchmatrix.cli.protecting import add_protection_options, workspace_from
 from torchmatrix.cli.stored import add_results_option
 from torchmatrix.display.output_folder import check_output
 from torchmatrix.sweep.apis import api_histories
@@ -23,7 +24,6 @@ from torchmatrix.usercode.check.interpreter import find_environment
 from torchmatrix.usercode.check.route import Measured, Route
 from torchmatrix.usercode.check.running import PYTEST
 from torchmatrix.usercode.launch.programs import Module
-from torchmatrix.usercode.launch.workspace import Workspace
 
 _KINDS = [kind for kind in Kind if kind not in (Kind.ADDED, Kind.WORDING)]
 
@@ -46,11 +46,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--max-steps", metavar="N", type=positive_integer, help="end after N optimiser steps"
     )
-    parser.add_argument("--scratch", action="store_true", help="run in a copy of the project")
+    parser.add_argument(
+        "--timeout",
+        metavar="SECONDS",
+        type=positive_number,
+        help="the longest that the run, or one test, may take (default: until it hangs)",
+    )
     parser.add_argument(
         "--all", action="store_true", help="show every edit, and what cannot be detected"
     )
     add_results_option(parser)
+    add_protection_options(parser)
     add_gate_options(parser)
     program_options.add_report_option(parser)
     add_json_option(parser)
@@ -87,8 +93,9 @@ def run(options: argparse.Namespace) -> int:
         options.passed_on,
         environment,
         Route(own, measured.nearest(own), targets, measured),
-        Workspace(options.scratch),
+        workspace_from(options, program.file),
         options.max_steps,
+        options.timeout,
         is_suite=options.pytest,
         swept=api_histories(table) if (table := published_table()) else [],
     )

@@ -7,7 +7,13 @@ from torchmatrix.builds.selection import Request, select_builds
 from torchmatrix.builds.spec import OLDEST_BY_DEFAULT
 from torchmatrix.cli import selecting
 from torchmatrix.cli.gating import exit_code
-from torchmatrix.cli.options import add_json_option, folder_to_write, positive_integer, print_lines
+from torchmatrix.cli.options import (
+    add_json_option,
+    folder_to_write,
+    positive_integer,
+    positive_number,
+    print_lines,
+)
 from torchmatrix.display.data import to_json
 from torchmatrix.display.live import LiveProgress
 from torchmatrix.display.output_folder import check_output, write_output
@@ -31,9 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=positive_integer,
         help=f"how many (default: {DEFAULT_PROGRAMS}, or as many as --minutes allows)",
     )
-    parser.add_argument(
-        "--minutes", metavar="M", type=selecting.positive_number, help="how long to search"
-    )
+    parser.add_argument("--minutes", metavar="M", type=positive_number, help="how long to search")
     parser.add_argument(
         "--locate",
         metavar="SPEC",

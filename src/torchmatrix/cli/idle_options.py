@@ -27,8 +27,6 @@ _IDLE = [
     ("check", "--json", ("--all",), "the JSON always holds everything"),
     ("run", "--json", ("--all",), "the JSON always holds everything"),
     ("test", "--json", ("--all",), "the JSON always holds everything"),
-    ("run", "--scratch", ("--jobs",), "the copies take turns at one path"),
-    ("test", "--scratch", ("--jobs",), "the copies take turns at one path"),
     ("bisect", "--by", ("--ignore",), "--by exit-code compares no output"),
     ("bisect", "", ("--jobs",), "each build depends on what the last one showed"),
 ]

@@ -2,6 +2,7 @@
 
 import argparse
 import atexit
+import contextlib
 import functools
 import gc
 import importlib
@@ -11,15 +12,17 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Sequence
-from typing import IO
+from typing import IO, NoReturn
 
 from torchmatrix import __version__
 from torchmatrix.cli.idle_options import given_options, report_idle_options
-from torchmatrix.errors import CannotMeasure, TorchmatrixError, explain_os_error
+from torchmatrix.errors import CannotMeasure, TorchmatrixError
+from torchmatrix.masking import start_masking, stop_masking
 from torchmatrix.text import printable
 
 INTERRUPTED = 130
 _CLEAN_UP_SECONDS = 30
+_RUN_OWN_CODE = ("check", "run", "test", "bisect")
 
 COMMANDS = {
     "matrix": "run the cases on each build, and report what changes",
@@ -43,6 +46,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     _prepare_process()
     try:
         options = _parse(sys.argv[1:] if arguments is None else list(arguments))
+        _remove_abandoned_copies()
         exit_code: int = options.run(options)
         sys.stdout.flush()
         return exit_code
@@ -51,11 +55,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _fail("interrupted", INTERRUPTED)
     except OSError as error:
+        from torchmatrix.disks import explain_os_error  # `--help` starts sooner
+
         return _fail(explain_os_error(error), CannotMeasure.exit_code)
+    finally:
+        stop_masking()
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(printable(message))  # it quotes the arguments
 
 
 def _parse(arguments: list[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="torchmatrix", description="PyTorch's autograd, measured on every release."
     )
     parser.add_argument("--version", action="version", version=f"torchmatrix {__version__}")
@@ -63,6 +76,8 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if arguments[:1] == [name]:  # importing every command would make each slow to start
+            if name in _RUN_OWN_CODE:
+                _mask_secrets(arguments[1:])
             module = importlib.import_module(f"torchmatrix.cli.{name}")
             module.add_arguments(command)
             command.set_defaults(run=module.run)
@@ -72,6 +87,23 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
             report_idle_options(name, given_options(command, options))
             return options
     return parser.parse_args(arguments or ["--help"])
+
+
+def _mask_secrets(arguments: Sequence[str]) -> None:
+    from torchmatrix.usercode.known_secrets import known_secrets  # other commands start sooner
+
+    start_masking(known_secrets(arguments, os.environ))
+
+
+def _remove_abandoned_copies() -> None:
+    """A run that was killed leaves its copy of a project, with any secret in it."""
+    from torchmatrix.files import cache_folder
+
+    with contextlib.suppress(OSError):
+        if any((cache_folder() / "staging").iterdir()):
+            from torchmatrix.environments.store import Store
+
+            Store().sweep()
 
 
 def _prepare_process() -> None:

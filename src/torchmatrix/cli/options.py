@@ -1,6 +1,8 @@
 """Options that several commands share."""
 
 import argparse
+import contextlib
+import math
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -52,6 +54,13 @@ def positive_integer(text: str) -> int:
     if not text.isdecimal() or int(text) == 0:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
     return int(text)
+
+
+def positive_number(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 < float(text) < math.inf:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0")
 
 
 def corpus_from(options: argparse.Namespace) -> Corpus:

@@ -1,13 +1,11 @@
 """Options of the commands that select builds and run something on them."""
 
 import argparse
-import contextlib
-import math
 
 from torchmatrix.builds.selection import Request, configured_sources
 from torchmatrix.builds.shards import parse_shard
 from torchmatrix.builds.spelling import labels_in, plain_terms
-from torchmatrix.cli.options import positive_integer
+from torchmatrix.cli.options import positive_integer, positive_number
 from torchmatrix.environments.engine import Engine
 from torchmatrix.environments.store import Store
 from torchmatrix.errors import BadRequest
@@ -118,13 +116,6 @@ def devices_from(options: argparse.Namespace) -> list[Device]:
         return [known[name] for name in listed(options.device)]
     except KeyError as error:
         raise BadRequest(f"{error} is not a device; give cpu or cuda") from None
-
-
-def positive_number(text: str) -> float:
-    with contextlib.suppress(ValueError):
-        if 0 < float(text) < math.inf:
-            return float(text)
-    raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0")
 
 
 def listed(values: list[str] | None) -> tuple[str, ...]:

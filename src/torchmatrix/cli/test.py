@@ -11,6 +11,7 @@ from torchmatrix.cli.gating import (
     gate_from,
     verdict_code,
 )
+from torchmatrix.cli.protecting import workspace_from
 from torchmatrix.display.live import LiveProgress
 from torchmatrix.display.output_folder import check_output
 from torchmatrix.display.terminal import line
@@ -69,7 +70,7 @@ def run(options: argparse.Namespace) -> int:
         given = read_given(options.packages, options.requirement_files)
         request = selecting.request_from(options)
         needs = needs_of_tests(given, request, progress, with_project=not options.no_project)
-        workspace = usercode_options.workspace_from(options)
+        workspace = workspace_from(options)
         engine = selecting.engine_from(options, progress)
         runner = SuiteRunner(
             needs.requirements,

@@ -9,10 +9,10 @@ from torchmatrix.cli import selecting
 from torchmatrix.cli.gating import add_gate_options
 from torchmatrix.cli.options import add_json_option, positive_integer
 from torchmatrix.cli.program_options import add_program_options, add_report_option, program_from
+from torchmatrix.cli.protecting import add_protection_options, workspace_from
 from torchmatrix.display.output_folder import check_output
 from torchmatrix.progress import Progress
 from torchmatrix.usercode.launch.needs import needs_of_script, read_given
-from torchmatrix.usercode.launch.workspace import Workspace
 from torchmatrix.usercode.script.running import Script, ScriptRunner
 
 
@@ -39,7 +39,7 @@ def add_shared_options(parser: argparse.ArgumentParser, *requirement_flags: str)
     )
     selecting.add_selection_options(parser)
     selecting.add_engine_options(parser)
-    # Two builds at a time would overwrite each other's files in the user's folder.
+    # Two builds at a time could want the same port, or all of a GPU's memory.
     parser.set_defaults(jobs=1)
     parser._option_string_actions["--jobs"].help = "builds at a time (default: 1)"
     parser.add_argument(
@@ -48,11 +48,7 @@ def add_shared_options(parser: argparse.ArgumentParser, *requirement_flags: str)
         action="store_false",
         help="do not fix PYTHONHASHSEED, nor seed random, NumPy and torch",
     )
-    parser.add_argument(
-        "--scratch",
-        action="store_true",
-        help="give each run its own copy of the project, with links to large data",
-    )
+    add_protection_options(parser)
     add_gate_options(parser)
     add_report_option(parser)
     add_json_option(parser)
@@ -105,16 +101,9 @@ def script_runner_from(
     needs = needs_of_script(script.program.file, given, selecting.request_from(options), progress)
     if options.out:
         check_output(options.out)
-    workspace = workspace_from(options)
+    workspace = workspace_from(options, script.program.file)
     engine = selecting.engine_from(options, progress)
     return ScriptRunner(needs.requirements, engine, script, workspace=workspace), needs.request
-
-
-def workspace_from(options: argparse.Namespace) -> Workspace:
-    """Call it before the engine is made: all copies have one path, so builds go one at a time."""
-    if options.scratch:
-        options.jobs = 1
-    return Workspace(options.scratch)
 
 
 def _pattern(text: str) -> re.Pattern[str]:

@@ -8,12 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 from torchmatrix import processes
 from torchmatrix.builds.build import Build, Offer
+from torchmatrix.disks import explain_os_error
 from torchmatrix.environments.environment import Environment
 from torchmatrix.environments.install import UNPACKED_PER_BYTE, Installer
 from torchmatrix.environments.install_order import after_donors, one_at_a_time
 from torchmatrix.environments.store import Store
 from torchmatrix.environments.uv import Package
-from torchmatrix.errors import CannotMeasure, explain_os_error
+from torchmatrix.errors import CannotMeasure
 from torchmatrix.progress import Progress
 
 # Returns a few words on how it went, or raises CannotMeasure. It keeps its own results as they

@@ -20,6 +20,7 @@ from torchmatrix.environments.requirements import Requirements, name_in
 from torchmatrix.environments.store import Store
 from torchmatrix.errors import CannotMeasure
 from torchmatrix.files import PACKAGE, hash_of_files, short_hash
+from torchmatrix.protection.site import Site
 
 _UNPACKED_PER_BYTE = 4
 _OLDEST_PYTEST = 7
@@ -51,15 +52,19 @@ def packages_overlay(
 
 @contextlib.contextmanager
 def users_overlays(
-    environment: Environment, store: Store, wanted: Requirements
+    environment: Environment, store: Store, wanted: Requirements, site: Site | None = None
 ) -> Iterator[list[Path]]:
-    """The user's packages. A folder, file or branch can change, so is resolved for each run."""
+    """The user's packages. A folder, file or branch can change, so is resolved for each run.
+
+    Projects are built in the `site`.
+    """
     with contextlib.ExitStack() as stack:
         overlays = []
         if any("://" in line for line in wanted.packages):
             scratch = stack.enter_context(store.scratch())
             overlays.append(scratch / "local")
-            with store.exclusively("project"):  # a build backend writes in the project's folder
+            # A build backend writes in the project's folder.
+            with store.exclusively("project"), uv.running_in(site):
                 packages = _missing(environment, wanted, scratch)
                 local = [package for package in packages if "file://" in package.requirement]
                 _install(local, environment, store, overlays[0], wanted)

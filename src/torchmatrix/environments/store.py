@@ -19,7 +19,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from torchmatrix import processes
 from torchmatrix.errors import CannotMeasure
-from torchmatrix.files import cache_folder
+from torchmatrix.files import cache_folder, remove_tree
 from torchmatrix.text import GB, format_size, parse_size
 
 LARGEST_DEFAULT_BUDGET = 40 * GB
@@ -88,12 +88,12 @@ class Store:
         """A temporary folder that counts against the budget, and is swept up after a kill."""
         folder = self.root / "staging" / (name or uuid.uuid4().hex[:12])
         with self._lease(folder.name):
-            shutil.rmtree(folder, ignore_errors=True)  # a run that was killed may have left it
-            folder.mkdir()
+            remove_tree(folder)  # a run that was killed may have left it
+            folder.mkdir(mode=0o700)  # a run's copy of a project holds its `.env`
             try:
                 yield folder
             finally:
-                shutil.rmtree(folder, ignore_errors=True)
+                remove_tree(folder)
 
     def exclusively(self, purpose: str) -> contextlib.AbstractContextManager[None]:
         return _holding(FileLock(self.root / "locks" / f"{purpose}.lock"))
@@ -152,7 +152,7 @@ class Store:
             with self._index_lock():
                 abandoned = not self._is_leased(folder.name)
             if abandoned:
-                shutil.rmtree(folder, ignore_errors=True)
+                remove_tree(folder)
 
     def usage(self) -> int:
         sizes = _file_sizes(self.root / "staging")

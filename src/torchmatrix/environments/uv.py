@@ -6,8 +6,9 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ from torchmatrix.builds.http import is_remote
 from torchmatrix.builds.listing import local_path
 from torchmatrix.builds.settings import pip_only_settings, proxy_variables, read_index_settings
 from torchmatrix.errors import CannotMeasure, redact, without_addresses
+from torchmatrix.protection.site import Site
 
 _PROGRAM = uv.find_uv_bin()  # here, since two threads that look at once trip over `sysconfig`
 # Settings that would change what is installed, or where. Those about the network are kept.
@@ -60,6 +62,19 @@ class Package:
     size: int
 
 
+_site: ContextVar[Site | None] = ContextVar("site", default=None)
+
+
+@contextlib.contextmanager
+def running_in(site: Site | None) -> Iterator[None]:
+    """In this block, uv and the build backends that it starts run in the site."""
+    before = _site.set(site)
+    try:
+        yield
+    finally:
+        _site.reset(before)
+
+
 def run_uv(
     arguments: processes.Command,
     scratch: Path,
@@ -80,6 +95,8 @@ def run_uv(
     command = [_PROGRAM, "--color=never", "--no-progress", *arguments]
     if arguments[0] == "pip" and pip_only_settings().get("no-index", "0") not in ("0", "false"):
         command.append("--no-index")
+    if site := _site.get():
+        command, variables = [*site.warden(scratch), *command], variables | site.variables()
     done = processes.run(command, variables=variables, folder=scratch, timeout=timeout)
     if done.returncode and "UnknownIssuer" in done.stderr:
         # pip trusts both its own certificates and the system's, and uv one or the other.

@@ -11,9 +11,10 @@ from pathlib import Path
 from types import FrameType
 from typing import Any, Sequence
 
+from torchmatrix.probe.files.links import in_original
 from torchmatrix.probe.lines import append_line
-from torchmatrix.probe.links import in_original
 from torchmatrix.probe.naming import process_name as process_name
+from torchmatrix.probe.settings import run_settings
 
 LARGEST_JOURNAL = 16 * 10**6
 FULL = {"kind": "full"}
@@ -71,7 +72,9 @@ class Places:
         return None
 
     def _name_if_own(self, file: str) -> str | None:
-        path = in_original(self._folder / file)
+        path = self._folder / file
+        if mirror := run_settings().get("files", {}).get("mirror"):
+            path = in_original(path, Path(mirror))
         installed = {"site-packages", "dist-packages"}.intersection(path.parts)
         if not file or file[0] == "<" or installed or self._foreign.intersection(path.parents):
             return None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import re
 from pathlib import Path
 from typing import Any, Generator
@@ -12,12 +11,13 @@ import pytest
 
 from torchmatrix.probe.journal import Places, both_ends
 from torchmatrix.probe.lines import append_line
-from torchmatrix.probe.watching import MOST_WARNINGS, WATCH_VARIABLE
+from torchmatrix.probe.settings import run_settings
+from torchmatrix.probe.watching import MOST_WARNINGS
 
 # These stop at a failure, or choose tests by what failed on another build, and would hide a break.
 _STOPPING = {"maxfail": "-x or --maxfail", "stepwise": "--stepwise", "lf": "--last-failed"}
 _ABOUT_PYTHON_ITSELF = (ImportWarning, ResourceWarning, pytest.PytestWarning)
-_settings = json.loads(os.environ[WATCH_VARIABLE])
+_settings = run_settings()
 _folder = Path(_settings["scratch"])
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import atexit
 import contextlib
-import json
 import os
 import site
 import sys
@@ -14,25 +13,29 @@ from typing import Any
 
 from torchmatrix.probe.check.starting import start_watching
 from torchmatrix.probe.failures import record_error
+from torchmatrix.probe.files.guard import Guard
+from torchmatrix.probe.files.renaming import rename_across_disks
 from torchmatrix.probe.importing import after_import
 from torchmatrix.probe.journal import Journal, Places, both_ends
-from torchmatrix.probe.links import enter_copy
 from torchmatrix.probe.naming import take_name
 from torchmatrix.probe.printing import watch_printing
 from torchmatrix.probe.seeding import seed_on_import
+from torchmatrix.probe.settings import WATCH_VARIABLE, run_settings
 from torchmatrix.probe.tools import SKIPPED_VARIABLE, watch_tools
 
-WATCH_VARIABLE = "TORCHMATRIX_WATCH"
 EXIT_MARK = "exiting"
 MOST_WARNINGS = 1000
 
 
 def start() -> None:
-    """WATCH_VARIABLE holds the settings, as JSON. usercode/launch/launcher.py writes them."""
-    settings = json.loads(os.environ[WATCH_VARIABLE])
+    settings = run_settings()
     _add_packages(settings["packages"])
-    enter_copy()
     scratch = Path(settings["scratch"])
+    if files := settings.get("files"):
+        rename_across_disks()
+        if "mirror" in files:
+            Guard(files, scratch).install()
+    after_import("_pytest.config", _add_plugin)
     is_root = os.environ.setdefault(f"{WATCH_VARIABLE}_ROOT", str(os.getpid())) == str(os.getpid())
     if is_root and "prefix" not in settings:  # a shell goes on after its Python has exited
         atexit.register(_mark_exit, scratch, os.getpid())  # registered first, so it runs last
@@ -75,6 +78,11 @@ def _add_packages(folders: list[str]) -> None:
     installed = site.getsitepackages()
     at = next((i for i, entry in enumerate(before) if entry in installed), len(before))
     sys.path[:] = before[:at] + added + before[at:]
+
+
+def _add_plugin(config: Any) -> None:
+    """Not by PYTEST_PLUGINS, which would fail in a child that cannot import the probe."""
+    config.default_plugins = (*config.default_plugins, "torchmatrix.probe.any_pytest")
 
 
 def _mark_exit(scratch: Path, root: int) -> None:

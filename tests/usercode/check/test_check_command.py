@@ -103,7 +103,7 @@ def test_max_steps_ends_a_module_in_a_copy(check):
     assert {"what": "what follows 2 steps", "reason": "--max-steps"} in report["coverage"][
         "left_out"
     ]
-    assert report["confirm"].endswith(f"--max-steps 2 --scratch -- {10**9}")
+    assert report["confirm"].endswith(f"--max-steps 2 -- {10**9}")
 
 
 def test_a_command_is_watched_in_its_ranks_and_their_workers(check):

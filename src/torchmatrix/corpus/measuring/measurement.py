@@ -15,9 +15,9 @@ from torchmatrix.builds.build import Build, Offer
 from torchmatrix.corpus.corpus import Corpus
 from torchmatrix.corpus.measuring.devices import NoKernel, check_device, devices_for, why_unusable
 from torchmatrix.corpus.measuring.probing import Probe, run_with_library
+from torchmatrix.disks import explain_os_error
 from torchmatrix.environments.engine import Engine
 from torchmatrix.environments.environment import Environment
-from torchmatrix.errors import explain_os_error
 from torchmatrix.probe.cases import Case
 from torchmatrix.probe.equality import same
 from torchmatrix.probe.observation import Observation, failed, is_measured, skipped

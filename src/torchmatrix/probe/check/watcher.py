@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import os
-import sys
 import threading
 import traceback
 import weakref
@@ -16,6 +13,7 @@ from typing import Any, Callable, Iterable
 
 import torch
 
+from torchmatrix.probe import stopping
 from torchmatrix.probe.check.calls import Call, Found, Place, Words, package_of
 from torchmatrix.probe.check.graph import Backward, tensors_in
 from torchmatrix.probe.check.marks import Listener
@@ -260,12 +258,11 @@ class Watcher:
         return run()
 
     def _next_step(self) -> None:
+        if self._max_steps:
+            stopping.mark(stopping.STEPPING)
         if self.step == self._max_steps:
             self.journal.write({"stopped": self.step})
-            for stream in (sys.stdout, sys.stderr):
-                with contextlib.suppress(Exception):
-                    stream.flush()
-            os._exit(0)  # no `finally` runs, so no half-trained model is saved over a good one
+            stopping.stop()
         self.step += 1
 
 

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
-import sys
 import threading
 from pathlib import Path
 from typing import Any, Callable, Iterable
 
 import torch
 
+from torchmatrix.probe import stopping
 from torchmatrix.probe.journal import Journal, Places
 from torchmatrix.probe.naming import process_name
 from torchmatrix.probe.trace.calls import Call
@@ -106,12 +105,11 @@ class Tracer:
 
     def _next_step(self) -> None:
         self._has_pending_step = False
+        if self.settings["max_steps"]:
+            stopping.mark(stopping.STEPPING)
         if self.steps.step == self.settings["max_steps"]:
             self.finish(is_stopped=True)
-            for stream in (sys.stdout, sys.stderr):
-                with contextlib.suppress(Exception):
-                    stream.flush()
-            os._exit(0)  # no `finally` runs, so no half-trained model is saved over a good one
+            stopping.stop()
         self.steps.step += 1
         self.on_recording(self.recording is not None)
 

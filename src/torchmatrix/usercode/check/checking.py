@@ -34,6 +34,7 @@ class Check:
     route: Route
     workspace: Workspace
     max_steps: int | None = None
+    timeout: float | None = None
     is_suite: bool = False
     swept: Sequence[ApiHistory] = ()
     is_interrupted: bool = False
@@ -74,7 +75,9 @@ class Check:
     def _watch(self, settings: dict[str, object]) -> WatchedRun:
         store, wanted = Store(None), Requirements(self._lacking())
         with launcher_for(self.environment, store, wanted, (), self.workspace) as launcher:
-            return run_watched(launcher, self.program, self.arguments, settings)
+            return run_watched(
+                launcher, self.program, self.arguments, settings, timeout=self.timeout
+            )
 
     def _lacking(self) -> tuple[str, ...]:
         """What starts the program, if the environment lacks it. It goes into our cache."""
@@ -98,6 +101,6 @@ class Check:
             words += ["-m", self.program.module]
         words += ["--torch", ",".join(sorted(releases, key=Version))]
         words += ["--max-steps", str(self.max_steps)] if self.max_steps else []
-        words += ["--scratch"] if self.workspace.is_scratch else []
+        words += self.workspace.options
         words += ["--", *self.arguments] if self.arguments else []
         return shlex.join(words) if len(releases) > 1 else ""

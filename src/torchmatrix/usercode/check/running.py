@@ -1,7 +1,7 @@
 """Run the user's code once under the triggers."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,11 +11,14 @@ from packaging.utils import canonicalize_version
 
 from torchmatrix import processes
 from torchmatrix.changes.coverage import Omission
+from torchmatrix.probe.any_pytest import TEST_MARK
 from torchmatrix.probe.check.starting import JOURNAL
 from torchmatrix.probe.journal import FULL
+from torchmatrix.probe.plan import DEFAULT_TIMEOUT
 from torchmatrix.text import count
 from torchmatrix.usercode.error_text import essence
 from torchmatrix.usercode.launch.launcher import Ended, Launcher
+from torchmatrix.usercode.launch.patience import after_last
 from torchmatrix.usercode.launch.programs import Module, Program, ScriptFile
 from torchmatrix.usercode.script.ending import remoteness
 
@@ -55,18 +58,22 @@ def run_watched(
     arguments: Sequence[str],
     settings: Mapping[str, Any],
     seed: bool = False,
-    is_overdue: Callable[[], bool] = bool,
+    timeout: float | None = None,
 ) -> WatchedRun:
-    """`settings` are for probe/check/starting.py. An interrupted run keeps what it has found."""
+    """`settings` are for probe/check/starting.py. An interrupted run keeps what it has found.
+
+    `timeout` is for one test of a suite. Without it, a run may go on for as long as it works.
+    """
     run = WatchedRun()
     with launcher.store.scratch() as folder:
         try:
             ended = launcher.launch(
                 program.start(arguments, folder),
                 folder,
-                is_overdue,
+                after_last(folder / TEST_MARK, timeout) if timeout else bool,
                 {"trace": False, "check": {**settings, "is_eager": True}, "seed": seed},
                 skip_installs=not isinstance(program, ScriptFile),
+                idle_limit=None if timeout else DEFAULT_TIMEOUT,
             )
         except KeyboardInterrupt:
             run.is_interrupted, ended = True, None
@@ -82,8 +89,8 @@ def run_watched(
     run.firings = firings_in(entries)
     for entry in entries:
         _add(run, entry)
-    if why := _why_cut_short(program, ended, messages):
-        has_failures = _is_pytest(program) and ended is not None and ended.exit_code == 1
+    if why := _why_cut_short(program, ended, messages, timeout):
+        has_failures = _is_pytest(program) and ended and ended.exit_code == 1 and not ended.obstacle
         rest = "the rest of each test that failed" if has_failures else _REST
         run.holes.insert(0, Omission(rest if run.was_watched else "the run", why, True))
     elif not run.was_watched:
@@ -129,10 +136,12 @@ def _add(run: WatchedRun, entry: dict[str, Any]) -> None:
 
 
 def _why_cut_short(
-    program: Program, ended: Ended | None, messages: list[dict[str, Any]]
+    program: Program, ended: Ended | None, messages: list[dict[str, Any]], timeout: float | None
 ) -> str | None:
     if ended is None:
         return "it was interrupted"
+    if ended.obstacle:
+        return ended.obstacle
     if errors := [entry for entry in messages if "error" in entry]:
         first = min(errors, key=remoteness)
         where = f" at {first['place']}" if first["place"] else ""
@@ -140,7 +149,13 @@ def _why_cut_short(
     if ended.exit_code == 0 or ended.is_stuck_at_exit:
         return None
     if ended.exit_code is None:
-        return "it timed out"
+        last = processes.last_line(str(ended.stdout)[-200:])
+        if ended.is_hung:
+            return f"it did nothing for {DEFAULT_TIMEOUT:g} s ({last}); --timeout allows more"
+        return (
+            f"it timed out after {timeout:g} s ({last}); --timeout allows more, and --max-steps "
+            "ends a training early"
+        )
     is_pytest = _is_pytest(program)
     streams = [ended.stderr, ended.stdout]
     if is_pytest and ended.exit_code != 4:  # its summary, unless it refuses an option

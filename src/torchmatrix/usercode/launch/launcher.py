@@ -5,34 +5,36 @@ import functools
 import json
 import os
 import subprocess
-import time
-import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 from torchmatrix import processes
 from torchmatrix.builds.build import Offer
 from torchmatrix.environments.environment import Environment
-from torchmatrix.environments.overlays import probe_overlay, users_overlays
+from torchmatrix.environments.overlays import probe_overlay
 from torchmatrix.environments.requirements import Requirements, name_in
 from torchmatrix.environments.store import Store
 from torchmatrix.errors import BadRequest, CannotMeasure, redact
 from torchmatrix.files import read_text
+from torchmatrix.probe.any_pytest import REPORTS
+from torchmatrix.probe.files.guard import REFUSED
+from torchmatrix.probe.files.links import in_original
 from torchmatrix.probe.naming import rank_in
+from torchmatrix.probe.settings import WATCH_VARIABLE
 from torchmatrix.probe.tools import SKIPPED_VARIABLE
-from torchmatrix.probe.watching import EXIT_MARK, WATCH_VARIABLE
+from torchmatrix.probe.watching import EXIT_MARK
+from torchmatrix.protection import warden
+from torchmatrix.protection.refusals import lack_of_room, refusal_text, refused_path
+from torchmatrix.protection.site import Site
+from torchmatrix.usercode.launch.building import installed
 from torchmatrix.usercode.launch.capture import Capture, Printed
 from torchmatrix.usercode.launch.commands import write_commands, write_installers
-from torchmatrix.usercode.launch.workspace import Site, Workspace
+from torchmatrix.usercode.launch.patience import Family, Question
+from torchmatrix.usercode.launch.workspace import Workspace
 
-# On a busy machine torch 1.8.0 was seen to hang for good after Python had shut down.
-_SECONDS_TO_EXIT = 30
-_LAUNCH_VARIABLE = "TORCHMATRIX_LAUNCH"
 # These would lead the build's Python into another one.
 _NOT_PASSED_ON = ("PYTHONHOME", "PYTHONEXECUTABLE", "PYTHONPLATLIBDIR")
 _INSTALLERS = "installers"
@@ -54,6 +56,8 @@ class Ended:
     stdout: Printed
     stderr: Printed
     is_stuck_at_exit: bool
+    is_hung: bool = False
+    obstacle: str | None = None  # a refused write or a full disk, which is no doing of torch's
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,7 @@ class Launcher:
     commands: Path
     store: Store
     workspace: Workspace
+    built: dict[Path, Path] = field(default_factory=dict)  # what a build added to the project
 
     @functools.cached_property
     def prefix(self) -> str:
@@ -89,56 +94,51 @@ class Launcher:
         self,
         arguments: Sequence[str] | ShellLine,
         scratch: Path,
-        is_overdue: Callable[[], bool],
+        is_overdue: Question,
         watch: Mapping[str, Any] | None = None,
         *,
         skip_installs: bool = False,
+        idle_limit: float | None = None,
     ) -> Ended:
         """Runs Python with `arguments`. `watch` holds further settings for probe/watching.py."""
         settings = {"scratch": str(scratch), **(watch or {})}
         if isinstance(arguments, ShellLine):
             settings["prefix"] = self.prefix
-        variables, skipped = self._variables(settings), scratch / "skipped"
-        if skip_installs:
-            variables["PATH"] = f"{self.commands / _INSTALLERS}{os.pathsep}{variables['PATH']}"
-            variables[SKIPPED_VARIABLE] = str(skipped)
+        for name in (EXIT_MARK, REFUSED, REPORTS):
+            (scratch / name).unlink(missing_ok=True)
         with self.workspace.site(self.store) as site:
+            site.add(self.built)
+            variables = self._variables(settings | {"files": site.for_probe()}) | site.variables()
+            skipped = scratch / "skipped"
+            if skip_installs:
+                variables["PATH"] = f"{self.commands / _INSTALLERS}{os.pathsep}{variables['PATH']}"
+                variables[SKIPPED_VARIABLE] = str(skipped)
             command: processes.Command
             if isinstance(arguments, ShellLine):
                 command = [arguments.shell, "-c", arguments.line]
             else:
                 command = [self.environment.python, *map(site.argument, arguments)]
-            ended = self._run(command, site, variables, scratch, is_overdue)
+            ended = _run([*site.warden(), *command], variables, scratch, is_overdue, idle_limit)
+            ended = replace(ended, obstacle=self._obstacle(ended, site, scratch))
+            self.workspace.collect(site, _reports(site, scratch), list(self.built))
         if skipped.exists():
             self.workspace.skipped |= dict.fromkeys(redact(read_text(skipped)).splitlines())
         return ended
 
-    def _run(
-        self,
-        command: processes.Command,
-        site: Site,
-        variables: dict[str, str],
-        scratch: Path,
-        is_overdue: Callable[[], bool],
-    ) -> Ended:
-        mark, pipe = uuid.uuid4().hex, subprocess.PIPE
-        variables = variables | site.variables | {_LAUNCH_VARIABLE: mark}
-        exiting = scratch / EXIT_MARK
-        exiting.unlink(missing_ok=True)
-        with (
-            _ending_strays(mark),
-            processes.spawn(
-                command, env=variables, cwd=site.folder, stdout=pipe, stderr=pipe
-            ) as process,
-        ):
-            captures = [Capture(stream) for stream in (process.stdout, process.stderr) if stream]
-            is_stuck = _idle_after(exiting, process.pid)
-            while process.returncode is None and not is_overdue() and not is_stuck():
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    process.wait(0.2)
-            exit_code = process.returncode
-        stdout, stderr = (capture.printed() for capture in captures)
-        return Ended(exit_code, stdout, stderr, exit_code is None and exiting.exists())
+    def _obstacle(self, ended: Ended, site: Site, scratch: Path) -> str | None:
+        if ended.exit_code == warden.FAILED and warden.FAILURE in str(ended.stderr):
+            return f"{processes.last_line(str(ended.stderr))}; --no-scratch runs it unprotected"
+        entries = (entry for file in scratch.glob("*.messages") for entry in _lines_in(file))
+        errors = [entry["error"]["text"] for entry in entries if "error" in entry]
+        output = "\n".join([*errors, str(ended.stderr), str(ended.stdout)])
+        noted = list(map(Path, _lines_in(scratch / REFUSED)))
+        if path := refused_path(site, output, noted, ended.exit_code != 0):
+            return refusal_text(path)
+        self.workspace.refused |= dict.fromkeys(noted)
+        is_own = self.workspace.is_protected
+        return lack_of_room(
+            [scratch, *(self.workspace.allowed if is_own else [Path.cwd()])], output
+        )
 
     def _variables(self, watch: Mapping[str, Any]) -> dict[str, str]:
         theirs = {k: v for k, v in os.environ.items() if k.startswith(("PYTHON", "PYTEST_"))}
@@ -168,15 +168,16 @@ def launcher_for(
     companions = (offer.companions for offer in offers if offer.build == environment.build)
     wanted = replace(wanted, companions=next(companions, None))
     with contextlib.ExitStack() as stack:
+        workspace = workspace or Workspace()
         try:
-            overlays = stack.enter_context(users_overlays(environment, store, wanted))
+            overlays, built = stack.enter_context(installed(environment, store, wanted, workspace))
         except CannotMeasure as error:
             raise CannotMeasure(f"its dependencies could not be installed: {error}") from None
         commands = stack.enter_context(store.scratch())
         probe = stack.enter_context(probe_overlay(store))
         write_commands(commands, environment.python, overlays, [startup_folder(probe), probe])
         write_installers(commands / _INSTALLERS)
-        yield Launcher(environment, probe, overlays, commands, store, workspace or Workspace())
+        yield Launcher(environment, probe, overlays, commands, store, workspace, built)
 
 
 def startup_folder(probe: Path) -> Path:
@@ -194,36 +195,34 @@ def check_torch_is_not_hidden(first_on_path: Path) -> None:
             )
 
 
-def _idle_after(mark: Path, pid: int) -> Callable[[], bool]:
-    """By its use of the CPU, since shutting down takes long on a busy machine."""
-    used, has_waited = -1.0, after(_SECONDS_TO_EXIT)
-
-    def is_idle() -> bool:
-        nonlocal used, has_waited
-        with contextlib.suppress(psutil.Error):
-            now = sum(psutil.Process(pid).cpu_times()[:2])
-            if now != used or not mark.exists():
-                used, has_waited = now, after(_SECONDS_TO_EXIT)
-        return mark.exists() and has_waited()
-
-    return is_idle
-
-
-@contextlib.contextmanager
-def _ending_strays(mark: str) -> Iterator[None]:
-    """A daemon leaves the program's session. A variable that it inherits still marks it."""
-    earlier = set(psutil.pids())
-    try:
-        yield
-    finally:
-        for pid in set(psutil.pids()) - earlier:
-            with contextlib.suppress(psutil.Error, OSError):
-                process = psutil.Process(pid)
-                if process.environ().get(_LAUNCH_VARIABLE) == mark:
-                    process.kill()
+def _run(
+    command: processes.Command,
+    variables: dict[str, str],
+    scratch: Path,
+    is_overdue: Question,
+    idle_limit: float | None,
+) -> Ended:
+    pipe = subprocess.PIPE
+    with processes.spawn(command, env=variables, stdout=pipe, stderr=pipe) as process:
+        captures = [Capture(stream) for stream in (process.stdout, process.stderr) if stream]
+        family, exit_code, is_hung = Family(process.pid, scratch), None, False
+        while exit_code is None and not (is_hung or is_overdue() or family.is_stuck_at_exit()):
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(0.1)
+            exit_code = process.returncode
+            if exit_code is None and family.has_made_its_steps():
+                exit_code = 0
+            is_hung = bool(idle_limit and family.is_idle_for(idle_limit))
+    stdout, stderr = (capture.printed() for capture in captures)
+    is_stuck_at_exit = exit_code is None and (scratch / EXIT_MARK).exists()
+    return Ended(exit_code, stdout, stderr, is_stuck_at_exit, is_hung)
 
 
-def after(seconds: float) -> Callable[[], bool]:
-    """Counted from the first question, since a run may first wait for its copy of the project."""
-    deadline = functools.cache(lambda: time.monotonic() + seconds)
-    return lambda: deadline() < time.monotonic()
+def _reports(site: Site, scratch: Path) -> list[Path]:
+    mirror = site.for_probe().get("mirror")
+    paths = map(Path, _lines_in(scratch / REPORTS))
+    return [(in_original(path, Path(mirror)) if mirror else path).resolve() for path in paths]
+
+
+def _lines_in(file: Path) -> list[Any]:
+    return list(map(json.loads, file.read_bytes().split(b"\n")[:-1])) if file.exists() else []

@@ -3,7 +3,6 @@
 import functools
 import os
 import sys
-import tempfile
 from pathlib import Path
 
 import msgspec
@@ -11,8 +10,10 @@ import msgspec
 from torchmatrix import processes
 from torchmatrix.environments import uv
 from torchmatrix.environments.requirements import name_in
+from torchmatrix.environments.store import Store
 from torchmatrix.errors import BadRequest
 from torchmatrix.usercode.launch.declared import Declared
+from torchmatrix.usercode.launch.workspace import Workspace
 
 _TIMEOUT = 120
 
@@ -24,20 +25,22 @@ class SetupFailed(BadRequest):
 @functools.cache
 def read_setup(folder: Path, build_requires: tuple[str, ...]) -> tuple[Declared, list[str]]:
     """What it declares, and its `tests_require`."""
-    with tempfile.TemporaryDirectory() as name:
-        scratch = Path(name)
+    store, folder = Store(), folder.resolve()
+    with store.scratch() as scratch:
         tools, report = scratch / "tools", scratch / "report.json"
         if any(name_in(line) not in ("setuptools", "wheel") for line in build_requires):
             install: processes.Command = ["pip", "install", "--python", sys.executable]
             # torch is gigabytes, and an extension that compiles against it is not supported.
             needed = [line for line in build_requires if name_in(line) != "torch"]
             uv.run_uv([*install, "--target", tools, "setuptools", *needed], scratch)
-        done = processes.run(
-            [sys.executable, "-B", Path(__file__).with_name("setup_report.py"), report],
-            variables=os.environ | {"PYTHONPATH": str(tools), "PYTHONSAFEPATH": ""},
-            folder=folder,
-            timeout=_TIMEOUT,
-        )
+        script = Path(__file__).with_name("setup_report.py")
+        with Workspace(projects={folder: None}).site(store) as site:
+            variables = site.variables() | {"PYTHONPATH": str(tools), "PYTHONSAFEPATH": ""}
+            done = processes.run(
+                [*site.warden(site.path(folder)), sys.executable, "-B", script, report],
+                variables=os.environ | variables,
+                timeout=_TIMEOUT,
+            )
         if done.returncode or not report.exists():
             cause = processes.last_line(done.stderr)
             raise SetupFailed(f"setuptools cannot read the project in {folder} ({cause})")

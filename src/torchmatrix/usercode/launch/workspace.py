@@ -1,123 +1,143 @@
-"""Where the user's code runs, in their folder or in a copy, and what it does to their files."""
+"""Give each run its site, and take from it what the user is to keep."""
 
 import contextlib
-import json
+import fnmatch
 import os
-from collections.abc import Iterator
+import shutil
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from torchmatrix.display.data import Json
 from torchmatrix.environments.store import Store
+from torchmatrix.errors import BadRequest
 from torchmatrix.files import short_hash
-from torchmatrix.probe.links import COPY_VARIABLE
+from torchmatrix.protection.caches import cache_folders
+from torchmatrix.protection.mirror import mirror_site
+from torchmatrix.protection.overlay import OverlaySite, layers_for
+from torchmatrix.protection.sandbox import can_confine
+from torchmatrix.protection.site import Site, is_in
+from torchmatrix.protection.survey import Survey, survey
 from torchmatrix.text import at_most
-from torchmatrix.usercode.launch.copying import copy_project
-from torchmatrix.usercode.launch.survey import Survey, survey
 
 _MOST_NAMED = 5
 _MARKS_OF_A_PROJECT = ("pyproject.toml", "setup.py", ".git")
-
-
-@dataclass(frozen=True)
-class Site:
-    """The folder of one run: the project's `root`, or a `copy` that stands for it."""
-
-    root: Path
-    copy: Path
-    variables: dict[str, str] = field(default_factory=dict)
-
-    @property
-    def folder(self) -> Path:
-        return self.copy / Path.cwd().relative_to(self.root)
-
-    def argument(self, text: str) -> str:
-        """An absolute path into the project leads into the copy, and `../` still leads out."""
-        if self.copy == self.root:
-            return text
-        flag, equals, value = text.partition("=") if text.startswith("-") else ("", "", text)
-        if not value.startswith(("/", "../")):
-            return text
-        path = Path(os.path.normpath(Path.cwd() / value))
-        if not path.is_relative_to(self.root):
-            return text if value[0] == "/" else f"{flag}{equals}{path}"
-        inside = self.copy / path.relative_to(self.root)
-        is_ours = path.is_relative_to(self.copy.parents[2])  # the cache can lie in the project
-        return text if is_ours or value[0] != "/" else f"{flag}{equals}{inside}"
+_MEANS_VARIABLE = "TORCHMATRIX_PROTECTION"
 
 
 @dataclass
 class Workspace:
-    """Gives each run its site, and gathers what all of them did to the user's files."""
+    """Unless it `is_protected`, runs write in the user's folder, and it notes what they changed."""
 
-    is_scratch: bool = False
+    is_protected: bool = True
+    allowed: Sequence[Path] = ()  # what a protected run may still write to
+    script: Path | None = None  # it may lie outside the current folder's project
+    projects: dict[Path, None] = field(default_factory=dict)  # further ones that are built
     skipped: dict[str, None] = field(default_factory=dict)  # commands that would install
+    refused: dict[Path, None] = field(default_factory=dict)  # writes that the program did without
+    _means: str = "none"
+    _discarded: set[str] = field(default_factory=set)
+    _linked: set[str] = field(default_factory=set)
     _touched: dict[str, str] = field(default_factory=dict)  # what first happened to each file
     _unchecked: set[str] = field(default_factory=set)
-    _linked: set[str] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        if os.environ.get(_MEANS_VARIABLE, "") not in ("", "mirror"):
+            raise BadRequest(f"{_MEANS_VARIABLE} can only be `mirror`; unset it for the default")
 
     @property
     def where(self) -> str:
-        return "in a fresh copy of the project" if self.is_scratch else "in this folder"
+        return "on its own copy of your files" if self.is_protected else "in this folder"
+
+    @property
+    def options(self) -> list[str]:
+        """Those that ask another command for the same."""
+        if not self.is_protected:
+            return ["--no-scratch"]
+        return [word for path in self.allowed for word in ("--allow-write", os.path.relpath(path))]
 
     @contextlib.contextmanager
     def site(self, store: Store) -> Iterator[Site]:
-        root = _project_root()
+        starts = [Path.cwd(), *([self.script.resolve().parent] if self.script else [])]
+        projects = list(dict.fromkeys([*map(_project_of, starts), *self.projects]))
+        writable = [store.root.resolve(), *self.allowed]
         with contextlib.ExitStack() as stack:
-            # Every copy has the same path, so that what a run prints of it stays the same.
-            name = f"copy-{short_hash(root)}"
-            if self.is_scratch:
-                stack.enter_context(store.exclusively(f"turn-{name}"))
-            before = survey(root)
-            stack.callback(lambda: self._compare(root, before, survey(root)))
-            if self.is_scratch:
-                copy = stack.enter_context(store.scratch(name)).resolve() / (root.name or "root")
-                yield self._copied(root, before, copy)
+            if not self.is_protected:
+                before = survey(projects[0])
+                stack.callback(lambda: self._compare(projects[0], before, survey(projects[0])))
+                yield Site(stack.enter_context(store.scratch()))
+            elif not os.environ.get(_MEANS_VARIABLE) and (
+                layers := layers_for(projects, store.scratch)
+            ):
+                self._means = "overlay"
+                yield OverlaySite(stack.enter_context(store.scratch()).resolve(), writable, layers)
             else:
-                yield Site(root, root)
+                self._means = "mirror" if can_confine() else "mirror, in Python alone"
+                # Every mirror has the same path, so that what a run prints of it stays the same.
+                name = f"copy-{short_hash(projects[0])}"
+                stack.enter_context(store.exclusively(f"turn-{name}"))
+                scratch = stack.enter_context(store.scratch(name)).resolve()
+                yield stack.enter_context(mirror_site(scratch, writable, projects, starts))
+
+    def collect(self, site: Site, reports: Sequence[Path], given: Sequence[Path] = ()) -> None:
+        """Hand over the `reports`, and what is new in a cache. The `given` files were ours."""
+        project = _project_of(Path.cwd())
+        caches = [cache for cache in cache_folders() if not project.is_relative_to(cache)]
+        self._linked.update(map(os.path.relpath, site.linked))
+        for path, file in site.written().items():
+            is_report = any(_names(report, path) for report in reports)
+            if is_report or (is_in(path, caches) and not os.path.lexists(path)):
+                with contextlib.suppress(*([] if is_report else [OSError])):
+                    _hand_over(file, path)
+            elif path.is_relative_to(project) and path not in given and not _is_a_tools(path):
+                self._discarded.add(os.path.relpath(path))
 
     def notes(self, how_to_install: str = "--with adds a package.") -> list[str]:
         notes = []
         if self.skipped:
             commands = _some([f"`{command}`" for command in self.skipped])
             notes.append(f"Not run, as it could alter a build: {commands}. {how_to_install}")
-        if self._linked:
+        if self._discarded:
             notes.append(
-                f"Linked into each copy: {_some(sorted(self._linked))}. Python and torch.save "
-                "cannot write through a link, but another program can."
+                f"Written only to the run's own copy: {_some(sorted(self._discarded))}. "
+                "--allow-write PATH or --no-scratch keeps such files."
+            )
+        if self.refused:
+            paths = _some(list(map(str, self.refused)))
+            notes.append(f"Refused, and the run went on: writing {paths}. See --allow-write.")
+        if self._means.endswith("alone"):
+            notes.append(
+                "This system cannot confine a process. Your files are safe from Python and torch, "
+                "but another program can reach them by a link or an absolute path."
             )
         if done := [f"{how} {_some(names)}" for how, names in self._by_fate().items() if names]:
-            advice = "--scratch gives each run its own copy of the project."
-            if self.is_scratch:
-                advice = "These are your own files, reached through a link or an absolute path."
-            notes.append(f"Files: the runs {'; '.join(done)}. {advice}")
+            notes.append(f"Files: the runs {'; '.join(done)}.")
         if self._unchecked:
             notes.append(f"Too large to check for changed files: {_some(sorted(self._unchecked))}.")
         return notes
 
     def as_data(self) -> Json:
-        more = {"unchecked": sorted(self._unchecked), "linked": sorted(self._linked)}
+        more = {
+            "protection": self._means,
+            "discarded": sorted(self._discarded),
+            "unchecked": sorted(self._unchecked),
+            "linked": sorted(self._linked),
+        }
         return {"files": self._by_fate() | more, "skipped_commands": list(self.skipped)}
-
-    def _copied(self, root: Path, found: Survey, copy: Path) -> Site:
-        linked = copy_project(root, found, copy)
-        self._linked |= {_shown(root, name) for name in linked}
-        settings = {"original": str(root), "copy": str(copy), "has_links": bool(linked)}
-        site = Site(root, copy, {COPY_VARIABLE: json.dumps(settings)})
-        site.variables["PWD"] = str(site.folder)
-        return site
 
     def _compare(self, root: Path, before: Survey, after: Survey) -> None:
         unlisted = {*before.crowded, *after.crowded}
-        self._unchecked |= {_shown(root, name) for name in unlisted}
+        self._unchecked |= {os.path.relpath(root / name) for name in unlisted}
         for name in before.files.keys() | after.files.keys():
             old, new = before.files.get(name), after.files.get(name)
             if old and new:
                 is_same = (old.st_mtime_ns, old.st_size) == (new.st_mtime_ns, new.st_size)
-                if not is_same and not _is_our_output(new):
-                    self._touched.setdefault(_shown(root, name), "changed")
-            elif unlisted.isdisjoint(["", *map(str, PurePosixPath(name).parents)]):
-                self._touched.setdefault(_shown(root, name), "removed" if old else "created")
+                fate = None if is_same or _is_our_output(new) else "changed"
+            else:
+                is_listed = unlisted.isdisjoint(["", *map(str, PurePosixPath(name).parents)])
+                fate = ("removed" if old else "created") if is_listed else None
+            if fate:
+                self._touched.setdefault(os.path.relpath(root / name), fate)
 
     def _by_fate(self) -> dict[str, list[str]]:
         return {
@@ -126,15 +146,35 @@ class Workspace:
         }
 
 
-def _project_root() -> Path:
+def _project_of(start: Path) -> Path:
     """The nearest folder that is marked as a project, short of the home folder. Else this one."""
-    here = Path.cwd()
-    for folder in [here, *here.parents[:-1]]:
+    for folder in [start, *start.parents[:-1]]:
         if folder == Path.home():
             break
         if any((folder / mark).exists() for mark in _MARKS_OF_A_PROJECT):
             return folder
-    return here
+    return start
+
+
+def _names(report: Path, path: Path) -> bool:
+    if report.name.endswith(".*"):
+        return path.parent == report.parent and fnmatch.fnmatch(path.name, report.name)
+    return path.is_relative_to(report)
+
+
+def _hand_over(file: Path, path: Path) -> None:
+    """Whole or not at all, also from another disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{os.urandom(16).hex()}.partial")
+    try:
+        shutil.move(file, partial)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _is_a_tools(path: Path) -> bool:
+    return not {".pytest_cache", ".hypothesis", ".git"}.isdisjoint(path.parts)
 
 
 def _is_our_output(file: os.stat_result) -> bool:
@@ -142,10 +182,6 @@ def _is_our_output(file: os.stat_result) -> bool:
     with contextlib.suppress(OSError):
         return any(os.path.samestat(file, os.fstat(stream)) for stream in (1, 2))
     return False
-
-
-def _shown(root: Path, name: str) -> str:
-    return os.path.relpath(root / name)
 
 
 def _some(names: list[str]) -> str:

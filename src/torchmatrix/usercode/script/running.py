@@ -18,8 +18,9 @@ from torchmatrix.environments.store import Store
 from torchmatrix.errors import CannotMeasure
 from torchmatrix.probe.equality import tidy
 from torchmatrix.probe.observation import failed
-from torchmatrix.usercode.launch.launcher import Launcher, after
+from torchmatrix.usercode.launch.launcher import Launcher
 from torchmatrix.usercode.launch.notebooks import IPYTHON
+from torchmatrix.usercode.launch.patience import after
 from torchmatrix.usercode.launch.programs import Command, Notebook, Program, ScriptFile, program_at
 from torchmatrix.usercode.launch.runner import Runner
 from torchmatrix.usercode.script.comparison import Rules, ends_alike
@@ -139,6 +140,8 @@ def run_once(
             watch,
             skip_installs=not isinstance(program, ScriptFile),
         )
+        if ended.obstacle:
+            raise CannotMeasure(ended.obstacle)
         if ended.is_stuck_at_exit:
             raise _StuckAtExit("the script ran to its end, and then its process did not exit")
         if ended.exit_code is None:

@@ -9,6 +9,7 @@ from typing import Any
 from torchmatrix import processes
 from torchmatrix.environments.following import START_UP_ALLOWANCE, Follower
 from torchmatrix.errors import BadRequest, CannotMeasure
+from torchmatrix.masking import masked
 from torchmatrix.progress import Progress
 from torchmatrix.text import count
 from torchmatrix.usercode.launch.launcher import Ended, Launcher
@@ -122,6 +123,8 @@ class Pytest:
         ours = ["-p", "torchmatrix.probe.outcomes", "--continue-on-collection-errors"]
         command = ["-m", "pytest", *ours, *self.arguments]
         ended = self.launcher.launch(command, self.folder, has_fallen_silent, {"seed": self.seed})
+        if ended.obstacle:
+            raise CannotMeasure(ended.obstacle)
         has_fallen_silent()
         return ended
 
@@ -147,11 +150,11 @@ def _check_ending(ended: Ended, log: _Log) -> None:
     if run.failures:
         return
     if code == _USAGE_ERROR and not run.uncollected:
-        raise BadRequest(f"pytest refuses: {' '.join(str(ended.stderr).split())[-400:]}")
+        raise BadRequest(f"pytest refuses: {' '.join(masked(str(ended.stderr)).split())[-400:]}")
     if not run.results and code in (0, _NO_TESTS):
         raise NoTests("pytest ran no tests; give their folder, or check -k")
     if code == _TESTS_FAILED and run.tests:
         reason = "pytest exits with code 1, though no test failed"
-        run.uncollected[WHOLE_SUITE] = SuiteResult("failed", reason, output[-4000:])
+        run.uncollected[WHOLE_SUITE] = SuiteResult("failed", reason, masked(output)[-4000:])
     elif code not in (0, _NO_TESTS, _USAGE_ERROR):
         raise CannotMeasure(f"pytest ended with code {code}: {processes.last_line(output)}")

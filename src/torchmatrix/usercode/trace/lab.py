@@ -8,7 +8,8 @@ from torchmatrix import processes
 from torchmatrix.builds.build import Build
 from torchmatrix.errors import CannotMeasure
 from torchmatrix.usercode.check.running import Firing, run_watched
-from torchmatrix.usercode.launch.launcher import Launcher, after
+from torchmatrix.usercode.launch.launcher import Launcher
+from torchmatrix.usercode.launch.patience import after
 from torchmatrix.usercode.launch.runner import Runner
 from torchmatrix.usercode.script.run import ScriptRun
 from torchmatrix.usercode.script.running import Script, run_to_an_exit
@@ -40,9 +41,13 @@ class Lab:
         script, settings = self.script, {**settings, "max_steps": self.script.max_steps}
 
         def run(launcher: Launcher) -> list[Firing]:
-            is_overdue = after(2 * script.timeout)
             return run_watched(
-                launcher, script.program, script.arguments, settings, script.seed, is_overdue
+                launcher,
+                script.program,
+                script.arguments,
+                settings,
+                script.seed,
+                2 * script.timeout,
             ).firings
 
         return self.runner.on(build, "looking for known causes", run)

@@ -1,0 +1,16 @@
+"""What the host tells each process of a user's program. usercode/launch/launcher.py writes it."""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+from typing import Any
+
+WATCH_VARIABLE = "TORCHMATRIX_WATCH"
+
+
+@functools.lru_cache(maxsize=None)
+def run_settings() -> dict[str, Any]:
+    """Read once, as Python starts, since the program may clear its variables."""
+    return dict(json.loads(os.environ.get(WATCH_VARIABLE, "{}")))

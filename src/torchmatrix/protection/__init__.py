@@ -1,0 +1,1 @@
+"""Run the user's code so that it cannot alter their files, and does not outlive us."""

@@ -1,0 +1,99 @@
+"""Give this process and its children a view of the disks that is theirs alone. Linux only."""
+
+import contextlib
+import ctypes
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+_NEW_MOUNTS, _NEW_USERS = 0x00020000, 0x10000000
+_BIND, _RECURSIVE, _ONE_WAY = 0x1000, 0x4000, 0x80000
+_MOUNT_SETATTR, _AT_CURRENT_FOLDER, _AT_RECURSIVE = 442, -100, 0x8000
+_SHARED_MEMORY = Path("/dev/shm")
+
+
+def lay_overlays(layers: Mapping[str, str], writable: Sequence[str]) -> list[str]:
+    """Send the writes in each layer to its own folder, and return the layers that this worked for.
+
+    The `writable` paths stay as they are, and all else becomes read-only.
+    """
+    is_root = os.geteuid() == 0
+    _enter_namespace(is_root)
+    shared = [str(entry) for entry in _SHARED_MEMORY.glob("*") if not entry.is_symlink()]
+    sockets = [path for path in _sockets() if any(path.startswith(f"{top}/") for top in layers)]
+    for own in layers.values():
+        Path(own).mkdir(exist_ok=True)
+    works = {layer: tempfile.mkdtemp(dir=Path(own).parent) for layer, own in layers.items()}
+    # Once a layer hides a path, only a descriptor still leads to it.
+    real = dict(_opened([*layers, *layers.values(), *works.values(), *writable, *sockets, *shared]))
+    _renew_shared_memory({path: real[path] for path in shared if path in real})
+    # `volatile` spares a sync of the whole disk at the end.
+    common = f"volatile,index=off,metacopy=off,{'redirect_dir=on' if is_root else 'userxattr'}"
+    laid = []
+    for layer, own in layers.items():
+        with contextlib.suppress(OSError, KeyError):
+            shutil.copymode(real[layer], real[own])
+            folders = f"lowerdir={real[layer]},upperdir={real[own]},workdir={real[works[layer]]}"
+            _mount("overlay", layer, "overlay", 0, f"{folders},{common}")
+            laid.append(layer)
+    for socket in sockets:  # no connection passes through an overlay
+        with contextlib.suppress(OSError, KeyError):
+            _mount(real[socket], socket, None, _BIND)
+    for path in writable:
+        _mount(real[path], path, None, _BIND | _RECURSIVE)
+    _set_read_only("/", True, _AT_RECURSIVE)
+    for path in ["/proc", "/dev", str(_SHARED_MEMORY), *laid, *writable]:
+        with contextlib.suppress(OSError):  # it was read-only before
+            _set_read_only(path, False)
+            if path in writable:
+                _set_read_only(path, False, _AT_RECURSIVE)
+    return laid
+
+
+def _enter_namespace(is_root: bool) -> None:
+    user, group = os.geteuid(), os.getegid()
+    _call("unshare", _NEW_MOUNTS if is_root else _NEW_MOUNTS | _NEW_USERS)
+    if not is_root:
+        Path("/proc/self/setgroups").write_text("deny")
+        Path("/proc/self/uid_map").write_text(f"{user} {user} 1")
+        Path("/proc/self/gid_map").write_text(f"{group} {group} 1")
+    _mount("none", "/", None, _RECURSIVE | _ONE_WAY)  # or the machine would get our mounts too
+
+
+def _renew_shared_memory(entries: Mapping[str, str]) -> None:
+    """An old glibc wants a plain tmpfs there. People keep data in it, which stays in sight."""
+    size = shutil.disk_usage(_SHARED_MEMORY).total
+    _mount("tmpfs", str(_SHARED_MEMORY), "tmpfs", 0, f"size={size}")
+    for path, real in entries.items():
+        with contextlib.suppress(OSError):
+            (Path.mkdir if Path(real).is_dir() else Path.touch)(Path(path))
+            _mount(real, path, None, _BIND | _RECURSIVE)
+
+
+def _sockets() -> set[str]:
+    rows = (line.split(maxsplit=7) for line in Path("/proc/net/unix").read_bytes().splitlines())
+    return {os.path.realpath(os.fsdecode(row[7])) for row in rows if row[7:] and row[7][:1] == b"/"}
+
+
+def _opened(paths: Sequence[str]) -> Iterator[tuple[str, str]]:
+    for path in paths:
+        with contextlib.suppress(OSError):
+            yield path, f"/proc/self/fd/{os.open(path, os.O_PATH)}"
+
+
+def _mount(source: str, target: str, kind: str | None, flags: int, options: str = "") -> None:
+    arguments = os.fsencode(source), os.fsencode(target), kind and kind.encode()
+    _call("mount", *arguments, ctypes.c_ulong(flags), options.encode())
+
+
+def _set_read_only(path: str, is_on: bool, flags: int = 0) -> None:
+    attributes = (ctypes.c_uint64 * 4)(is_on, not is_on)  # those to set, and those to clear
+    size = ctypes.c_size_t(ctypes.sizeof(attributes))
+    _call("syscall", _MOUNT_SETATTR, _AT_CURRENT_FOLDER, os.fsencode(path), flags, attributes, size)
+
+
+def _call(name: str, *arguments: object) -> None:
+    if getattr(ctypes.CDLL(None, use_errno=True), name)(*arguments) == -1:
+        raise OSError(ctypes.get_errno(), f"{name}: {os.strerror(ctypes.get_errno())}")
