@@ -71,10 +71,13 @@ class Places:
             frame = frame.f_back
         return None
 
+    def path_of(self, file: str) -> str:
+        """Where the host finds the file that a frame names."""
+        path, mirror = self._folder / file, run_settings().get("files", {}).get("mirror")
+        return str(in_original(path, Path(mirror)) if mirror else path)
+
     def _name_if_own(self, file: str) -> str | None:
-        path = self._folder / file
-        if mirror := run_settings().get("files", {}).get("mirror"):
-            path = in_original(path, Path(mirror))
+        path = Path(self.path_of(file))
         installed = {"site-packages", "dist-packages"}.intersection(path.parts)
         if not file or file[0] == "<" or installed or self._foreign.intersection(path.parents):
             return None

@@ -21,12 +21,24 @@ Words = Union[str, Callable[[], str]]
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
 
+class Spot(NamedTuple):
+    """What one frame is running. Before Python 3.11, only the first line is known."""
+
+    file: str  # absolute, and for a notebook with its cell: `/home/me/train.ipynb:cell 3`
+    line: int
+    end_line: int | None = None
+    column: int | None = None  # as in `ast`
+    end_column: int | None = None
+
+
 class Place(NamedTuple):
     """Where a call was made. It holds only text, so a trigger may keep it."""
 
     at: str | None  # the user's line
     library: str | None  # the line of another package, if that made the call
     call: str
+    own: Spot | None = None  # that of `at`
+    callers: tuple[Spot, ...] = ()  # the innermost few outside torch, whoever's they are
 
     def says(self, words: Words) -> Found:
         """A finding that belongs here, though a later call showed it."""
@@ -36,8 +48,9 @@ class Place(NamedTuple):
 class Found(NamedTuple):
     """What meets a trigger's condition, and the place to blame."""
 
-    place: Place
+    place: Place | None  # None for the call that was asked about
     words: Words
+    asks: tuple[Any, ...] = ()  # what the host must find true of the source, as hashable JSON
 
 
 class Call:
@@ -118,7 +131,8 @@ class Call:
 
     @functools.cached_property
     def place(self) -> Place:
-        return Place(*self._watcher.lines_of(self._caller), self.name)
+        spots = self._watcher.spots_of(self._caller)
+        return Place(*self._watcher.lines_of(self._caller), self.name, *spots)
 
     @property
     def source(self) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import threading
 import traceback
 import weakref
@@ -14,7 +15,7 @@ from typing import Any, Callable, Iterable
 import torch
 
 from torchmatrix.probe import stopping
-from torchmatrix.probe.check.calls import Call, Found, Place, Words, package_of
+from torchmatrix.probe.check.calls import Call, Found, Place, Spot, Words, package_of
 from torchmatrix.probe.check.graph import Backward, tensors_in
 from torchmatrix.probe.check.marks import Listener
 from torchmatrix.probe.check.memory import forget_everywhere
@@ -59,7 +60,7 @@ class Watcher:
         self._has_optimiser = self._has_pending_step = False
         self._thread = _Thread()
         self._notes: weakref.WeakSet[_Note] = weakref.WeakSet()
-        self._settled: dict[Listener, set[Place]] = defaultdict(set)
+        self._settled: dict[Listener, set[object]] = defaultdict(set)
         self._left_out: set[str] = set()
         self._found: list[dict[str, Any]] = []
         self._own: dict[str, Callable[[Call, Callable[[], Any]], Any]] = {
@@ -165,6 +166,22 @@ class Watcher:
             frame = frame.f_back
         return None, library
 
+    def spots_of(self, frame: FrameType | None) -> tuple[Spot | None, tuple[Spot, ...]]:
+        own, callers = None, []
+        while frame and (own is None or len(callers) < 3):
+            if package_of(frame) not in _PASSING_ON:
+                code = frame.f_code
+                spot = Spot(self._places.path_of(code.co_filename), frame.f_lineno)
+                if hasattr(code, "co_positions"):
+                    line, *rest = next(
+                        itertools.islice(code.co_positions(), frame.f_lasti // 2, None)
+                    )
+                    spot = Spot(spot.file, line, *rest) if line else spot
+                callers.append(spot)
+                own = own or (spot if self._places.of(code.co_filename, 1) else None)
+            frame = frame.f_back
+        return own, tuple(callers[:3])
+
     def leave_out(self, what: str, reason: str) -> None:
         if what not in self._left_out:
             self._left_out.add(what)
@@ -193,13 +210,13 @@ class Watcher:
                 self._report_fault(listener, origin.place, error)
 
     def _report(self, listener: Listener, asked_at: Place, answer: Words | Found) -> None:
-        place, words = answer if isinstance(answer, Found) else (asked_at, answer)
-        settled = self._settled[listener]
-        if words and place not in settled:
-            settled.add(place)
+        blamed, words, asks = answer if isinstance(answer, Found) else Found(None, answer)
+        place, settled = blamed or asked_at, self._settled[listener]
+        if words and place not in settled and (place, asks) not in settled:
+            settled.add((place, asks) if asks else place)  # the host may yet answer no
             words = words if isinstance(words, str) else words()
             entry = {"cause": listener.cause, "trigger": listener.name, "step": self.step}
-            entry.update(place._asdict(), what=both_ends(words), seen_at=asked_at.at)
+            entry.update(place._asdict(), what=both_ends(words), seen_at=asked_at.at, asks=asks)
             self._found.append(entry)
             self.journal.write({"found": entry})
 
