@@ -1,1 +1,1 @@
-"""The steps of the GitHub Actions workflows. docs/automation.md describes them."""
+"""The steps of the GitHub Actions workflows. docs/contributing/automation.md describes them."""

@@ -1,6 +1,6 @@
 """How well `check` predicts, from one build, where generated programs differ between two.
 
-docs/check.md has the method and the figures. `--show` prints the misses and the false alarms.
+docs/reference/measurements.md has the figures. `--show` prints the misses and the false alarms.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Time torchmatrix side by side with its baselines. docs/speed.md describes the parts."""
+"""Time torchmatrix beside its baselines. docs/contributing/benchmarks.md describes the parts."""
 
 import argparse
 import os

@@ -1,4 +1,4 @@
-"""Measure triggers on real builds. docs/triggers.md says what is asked of them."""
+"""Measure triggers on real builds. docs/contributing/triggers.md says what is asked of them."""
 
 import argparse
 import sys

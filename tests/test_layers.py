@@ -9,7 +9,7 @@ from support import ROOT
 
 PACKAGE = ROOT / "src" / "torchmatrix"
 FOLDERS = sorted(path.parent.name for path in PACKAGE.glob("*/__init__.py"))
-ARCHITECTURE = (ROOT / "docs/architecture.md").read_text()
+ARCHITECTURE = (ROOT / "docs/contributing/architecture.md").read_text()
 # From the table in the docs, top row first. In a row, a folder may import those after it.
 PLACES = re.findall(r"^\| (\w+) \| `(\w+)/` \|", ARCHITECTURE, re.MULTILINE)
 ORDER = [folder for _, folder in PLACES]

@@ -1,4 +1,4 @@
-# docs/automation.md describes this workflow, and `nox -s rehearse` runs it without GitHub.
+# docs/contributing/automation.md describes this workflow, and `nox -s rehearse` runs it without GitHub.
 name: Scheduled
 
 on:

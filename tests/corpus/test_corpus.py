@@ -154,7 +154,7 @@ def test_published_results_hold_no_address():
 
 
 def documented_commands():
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]:
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]:
         pattern = r"^\$ torchmatrix ((?:diff|search|show|report) .*)\n((?:(?![$`]).*\n)*)"
         yield from re.findall(pattern, page.read_text("utf-8"), re.MULTILINE)
 

@@ -1,4 +1,4 @@
-"""One file holds what was observed on one build and one device. docs/results.md describes it."""
+"""A file holds what was observed on one build and device: see docs/reference/results.md."""
 
 import contextlib
 import functools

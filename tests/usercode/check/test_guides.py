@@ -49,19 +49,19 @@ def test_the_readme():
 
 
 def test_before_i_upgrade():
-    first, gate = blocks("docs/before-upgrading.md", "console")
+    first, gate = blocks("docs/guides/before-upgrading.md", "console")
     run(first)
-    remedy, comment = blocks("docs/before-upgrading.md", "python")
+    remedy, comment = blocks("docs/guides/before-upgrading.md", "python")
     for line in (remedy, comment):
         edit(line)
         run(gate)
 
 
 def test_my_loss_changed(oldest, newest):
-    check, trace, bisect = blocks("docs/loss-changed.md", "console")
+    check, trace, bisect = blocks("docs/guides/loss-changed.md", "console")
     run(check)
     printed = run(trace)
-    (shown,) = blocks("docs/loss-changed.md", "text")
+    (shown,) = blocks("docs/guides/loss-changed.md", "text")
     assert_shows(printed.replace("head.weight", "head.bias"), shown)  # it is true of both
 
     reproducer = Path(re.search(r"\S+reproduce_zero_grad.py", printed)[0])
@@ -69,6 +69,6 @@ def test_my_loss_changed(oldest, newest):
     ends = f"--python {oldest.python} --python {newest.python}"  # so that it installs no other
     assert "```python" in run(re.sub(r"--torch \S+", ends, bisect))
 
-    (remedy,) = blocks("docs/loss-changed.md", "python")
+    (remedy,) = blocks("docs/guides/loss-changed.md", "python")
     edit(remedy)
     assert run(trace).endswith("No changes.\n")

@@ -1,4 +1,4 @@
-"""Record what torch does in a program that knows nothing of it. docs/trace.md has the method.
+"""Record what torch does in a program that knows nothing of it. See docs/reference/trace.md.
 
 Every traced run keeps a light log of its steps (`steps.py`). To explain a difference, the older
 build then *leads*: it records each call with its inputs and effects (`leading.py`). The newer
