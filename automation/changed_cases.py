@@ -15,7 +15,7 @@ from torchmatrix.corpus.measuring.measurement import Measurement
 from torchmatrix.environments.engine import Engine
 from torchmatrix.errors import BadRequest, CannotMeasure
 from torchmatrix.files import shipped
-from torchmatrix.matrix.run import MatrixRun
+from torchmatrix.matrix.matrix_run import MatrixRun
 from torchmatrix.matrix.text import disagreement_lines, summary_lines
 from torchmatrix.results.folder import published_releases
 from torchmatrix.results.format import Results

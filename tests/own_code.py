@@ -14,9 +14,9 @@ from support import made_up_results, torchmatrix
 from torchmatrix.changes.releases import Releases
 from torchmatrix.changes.series import in_rows
 from torchmatrix.usercode.launch.capture import Printed
-from torchmatrix.usercode.script.comparison import Rules
+from torchmatrix.usercode.runs.comparison import Rules
+from torchmatrix.usercode.runs.script_run import ScriptRun
 from torchmatrix.usercode.script.history import ScriptHistory
-from torchmatrix.usercode.script.run import ScriptRun
 
 
 def standin_pythons(folder, *versions, with_pytest=True):

@@ -13,7 +13,7 @@ from torchmatrix.environments.store import Store
 from torchmatrix.usercode.launch.launcher import launcher_for
 from torchmatrix.usercode.launch.programs import Command
 from torchmatrix.usercode.launch.source import source_around, source_at
-from torchmatrix.usercode.script.running import Script, run_once
+from torchmatrix.usercode.runs.script_runner import Script, run_once
 
 in_cache = pytest.mark.usefixtures("cache")
 

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from own_code import change_between, made_up_run
 
-from torchmatrix.usercode.script.comparison import Rules
-from torchmatrix.usercode.script.noise import without_noise
+from torchmatrix.usercode.runs.comparison import Rules
+from torchmatrix.usercode.runs.noise import without_noise
 
 
 def clock(r):

@@ -15,7 +15,7 @@ from support import COMMAND, ROOT, made_up_results, torchmatrix
 from torchmatrix.changes.baseline import Baseline
 from torchmatrix.changes.releases import Releases
 from torchmatrix.usercode.suite.findings import SuiteFindings
-from torchmatrix.usercode.suite.run import WHOLE_SUITE, SuiteResult, SuiteRun
+from torchmatrix.usercode.suite.suite_run import WHOLE_SUITE, SuiteResult, SuiteRun
 from torchmatrix.usercode.suite.text import advice
 
 SUITE = """

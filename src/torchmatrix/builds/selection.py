@@ -14,6 +14,7 @@ from torchmatrix.builds.build import Offer, flavor_kind, this_platform, usual_py
 from torchmatrix.builds.conda_forge import CONDA_FORGE
 from torchmatrix.builds.interpreters import offer_of_interpreter
 from torchmatrix.builds.listing import Unreachable
+from torchmatrix.builds.release_terms import labels_in
 from torchmatrix.builds.shards import Shard, split
 from torchmatrix.builds.sources import (
     Source,
@@ -23,7 +24,6 @@ from torchmatrix.builds.sources import (
     open_source,
 )
 from torchmatrix.builds.spec import Wish, parse_spec, previews_in
-from torchmatrix.builds.spelling import labels_in
 from torchmatrix.errors import BadRequest, CannotMeasure
 from torchmatrix.progress import Progress
 

@@ -8,7 +8,7 @@ from itertools import groupby
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from torchmatrix.builds.spelling import is_specifier, plain_terms, split_label
+from torchmatrix.builds.release_terms import is_specifier, plain_terms, split_label
 from torchmatrix.errors import BadRequest
 
 OLDEST_BY_DEFAULT = Version("1.8")

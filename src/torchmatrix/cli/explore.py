@@ -22,7 +22,7 @@ from torchmatrix.explore.exploration import Exploration
 from torchmatrix.explore.text import FINDINGS_FILE, explored_data, explored_files, explored_lines
 from torchmatrix.files import write_atomically
 from torchmatrix.results.folder import NOT_REPEATABLE, folder_to_publish_in
-from torchmatrix.sweep.running import run_sweep
+from torchmatrix.sweep.sweeping import run_sweep
 from torchmatrix.sweep.table import TABLE_FILE, Table, encode_table, read_table
 from torchmatrix.sweep.text import SWEEP_FILE, sweep_data, sweep_lines
 

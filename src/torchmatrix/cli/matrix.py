@@ -18,7 +18,7 @@ from torchmatrix.display.live import LiveProgress
 from torchmatrix.display.output_folder import check_output
 from torchmatrix.display.terminal import line
 from torchmatrix.errors import BadRequest
-from torchmatrix.matrix.run import MatrixRun, run_matrix
+from torchmatrix.matrix.matrix_run import MatrixRun, run_matrix
 from torchmatrix.matrix.text import disagreement_lines, summary_lines
 from torchmatrix.matrix.unfinished import Unfinished
 from torchmatrix.report.files import write_report

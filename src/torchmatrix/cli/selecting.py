@@ -2,9 +2,9 @@
 
 import argparse
 
+from torchmatrix.builds.release_terms import labels_in, plain_terms
 from torchmatrix.builds.selection import Request, configured_sources
 from torchmatrix.builds.shards import parse_shard
-from torchmatrix.builds.spelling import labels_in, plain_terms
 from torchmatrix.cli.options import positive_integer, positive_number
 from torchmatrix.environments.engine import Engine
 from torchmatrix.environments.store import Store

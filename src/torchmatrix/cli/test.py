@@ -21,7 +21,7 @@ from torchmatrix.usercode.launch.needs import needs_of_tests, read_given
 from torchmatrix.usercode.suite.coverage import suite_coverage
 from torchmatrix.usercode.suite.data import junit_xml, suite_data
 from torchmatrix.usercode.suite.pytest_process import NoTests
-from torchmatrix.usercode.suite.running import SuiteRunner
+from torchmatrix.usercode.suite.suite_runner import SuiteRunner
 from torchmatrix.usercode.suite.text import suite_lines
 from torchmatrix.usercode.suite.tracing import TracedTests
 

@@ -13,7 +13,7 @@ from torchmatrix.cli.protecting import add_protection_options, workspace_from
 from torchmatrix.display.output_folder import check_output
 from torchmatrix.progress import Progress
 from torchmatrix.usercode.launch.needs import needs_of_script, read_given
-from torchmatrix.usercode.script.running import Script, ScriptRunner
+from torchmatrix.usercode.runs.script_runner import Script, ScriptRunner
 
 
 def add_shared_options(parser: argparse.ArgumentParser, *requirement_flags: str) -> None:

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 
 import msgspec
 
+from torchmatrix.builds.release_terms import labels_in
 from torchmatrix.builds.spec import find_end
-from torchmatrix.builds.spelling import labels_in
 from torchmatrix.changes.difference_text import describe
 from torchmatrix.changes.kinds import Kind, classify, kind_of_ending
 from torchmatrix.changes.releases import Boundary

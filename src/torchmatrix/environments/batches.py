@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from torchmatrix import processes
 from torchmatrix.environments.environment import Environment, probe_variables
-from torchmatrix.environments.following import START_UP_ALLOWANCE, Follower
+from torchmatrix.environments.log_follower import START_UP_ALLOWANCE, Follower
 from torchmatrix.environments.overlays import packages_overlay, probe_overlays
 from torchmatrix.environments.store import Store
 from torchmatrix.errors import CannotMeasure

@@ -5,8 +5,8 @@ import re
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from torchmatrix.builds.release_terms import is_specifier, plain_terms, split_label
 from torchmatrix.builds.spec import PREVIEWS, preview_of
-from torchmatrix.builds.spelling import is_specifier, plain_terms, split_label
 from torchmatrix.errors import BadRequest
 
 _TERM = re.compile(r"[<>=!~][^@/]*|v?\d[\w.*+-]*|latest|nightly|rc|all")

@@ -9,8 +9,8 @@ from torchmatrix.display.pages import asset_files, render
 from torchmatrix.probe.equality import warnings_of
 from torchmatrix.usercode.check import text as check_text
 from torchmatrix.usercode.excerpts import excerpt, excerpts, places_of
+from torchmatrix.usercode.runs.script_run import show_ending
 from torchmatrix.usercode.script import text as script_text
-from torchmatrix.usercode.script.run import show_ending
 from torchmatrix.usercode.suite import text as suite_text
 from torchmatrix.usercode.trace.reproducers import Reproducers
 

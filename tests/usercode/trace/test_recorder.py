@@ -12,8 +12,8 @@ from torchmatrix.environments.requirements import Requirements
 from torchmatrix.environments.store import Store
 from torchmatrix.probe.equality import same
 from torchmatrix.usercode.launch.launcher import launcher_for
-from torchmatrix.usercode.script.running import Script, run_once
-from torchmatrix.usercode.trace.steps import read_blocks
+from torchmatrix.usercode.runs.script_runner import Script, run_once
+from torchmatrix.usercode.runs.steps import read_blocks
 
 
 def test_hooks_still_script_copy_and_pickle_and_max_steps_ends_the_loop(oldest, tmp_path):

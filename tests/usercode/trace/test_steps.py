@@ -6,7 +6,7 @@ import random
 import msgspec
 import pytest
 
-from torchmatrix.usercode.trace.steps import (
+from torchmatrix.usercode.runs.steps import (
     Block,
     Jump,
     first_jump,

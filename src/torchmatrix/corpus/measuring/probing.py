@@ -14,7 +14,7 @@ from packaging.version import Version
 from torchmatrix import processes
 from torchmatrix.corpus.corpus import Library
 from torchmatrix.environments.environment import Environment, probe_variables
-from torchmatrix.environments.following import START_UP_ALLOWANCE, Follower
+from torchmatrix.environments.log_follower import START_UP_ALLOWANCE, Follower
 from torchmatrix.environments.overlays import packages_overlay, probe_overlays
 from torchmatrix.environments.store import Store
 from torchmatrix.environments.uv import Conflict

@@ -20,7 +20,7 @@ from torchmatrix.usercode.error_text import essence
 from torchmatrix.usercode.launch.launcher import Ended, Launcher
 from torchmatrix.usercode.launch.patience import after_last
 from torchmatrix.usercode.launch.programs import Module, Program, ScriptFile
-from torchmatrix.usercode.script.ending import remoteness
+from torchmatrix.usercode.runs.ending import remoteness
 
 PYTEST = "pytest"
 _REST = "the rest of the run"

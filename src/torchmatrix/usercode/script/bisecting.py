@@ -13,12 +13,12 @@ from torchmatrix.errors import BadRequest
 from torchmatrix.progress import Progress
 from torchmatrix.results.format import Results
 from torchmatrix.text import count
+from torchmatrix.usercode.runs.comparison import ends_alike
+from torchmatrix.usercode.runs.script_run import ScriptRun
+from torchmatrix.usercode.runs.script_runner import RUNS_PER_BUILD, ScriptRunner
 from torchmatrix.usercode.script.bisection import Bisection, most_trials
 from torchmatrix.usercode.script.change import ScriptChange
-from torchmatrix.usercode.script.comparison import ends_alike
 from torchmatrix.usercode.script.findings import Explanations, add_explanation, compare_runs
-from torchmatrix.usercode.script.run import ScriptRun
-from torchmatrix.usercode.script.running import RUNS_PER_BUILD, ScriptRunner
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from torchmatrix.display.markdown import fenced
 from torchmatrix.probe.trace.heading import is_made_up_reproducer
 from torchmatrix.text import count
 from torchmatrix.usercode.excerpts import excerpts, places_of
+from torchmatrix.usercode.runs.script_run import STREAMS, ScriptRun, show_ending
 from torchmatrix.usercode.script.bisecting import Bisected
 from torchmatrix.usercode.script.change import ScriptChange
-from torchmatrix.usercode.script.run import STREAMS, ScriptRun, show_ending
 from torchmatrix.usercode.script.text import explanations, shortened
 
 _MOST_OUTPUT_LINES = 30

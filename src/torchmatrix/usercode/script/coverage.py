@@ -6,11 +6,11 @@ from torchmatrix.changes.coverage import Coverage, Omission
 from torchmatrix.probe.observation import why_not_measured
 from torchmatrix.probe.watching import MOST_WARNINGS
 from torchmatrix.usercode.launch.capture import MOST_COMPARED
-from torchmatrix.usercode.script.comparison import Rules
+from torchmatrix.usercode.runs.comparison import Rules
+from torchmatrix.usercode.runs.script_run import STREAMS, ScriptRun, show_ending
+from torchmatrix.usercode.runs.script_runner import Script
 from torchmatrix.usercode.script.history import ScriptHistory
-from torchmatrix.usercode.script.run import STREAMS, ScriptRun, show_ending
-from torchmatrix.usercode.script.running import Script
-from torchmatrix.usercode.trace.coverage import add_trace
+from torchmatrix.usercode.script.trace_coverage import add_trace
 
 _ADVICE = "seed what it draws, or drop it with --ignore REGEX"
 

@@ -5,11 +5,11 @@ from pathlib import Path
 from torchmatrix import __version__
 from torchmatrix.display.data import Json, build_data
 from torchmatrix.probe.equality import warnings_of
+from torchmatrix.usercode.runs.script_run import ScriptRun
 from torchmatrix.usercode.script.bisecting import Bisected
 from torchmatrix.usercode.script.change import ScriptChange
 from torchmatrix.usercode.script.findings import ScriptFindings
 from torchmatrix.usercode.script.history import RunGroup
-from torchmatrix.usercode.script.run import ScriptRun
 from torchmatrix.usercode.trace.divergence import Divergence
 from torchmatrix.usercode.trace.reproducers import Reproducers
 

@@ -10,13 +10,13 @@ from torchmatrix.changes.coverage import Coverage, Omission
 from torchmatrix.changes.releases import Releases, known_releases
 from torchmatrix.changes.series import in_rows
 from torchmatrix.text import count
+from torchmatrix.usercode.runs.comparison import Rules
+from torchmatrix.usercode.runs.script_run import ScriptRun
+from torchmatrix.usercode.runs.script_runner import RUNS_PER_BUILD, ScriptRunner
 from torchmatrix.usercode.script.change import ScriptChange
-from torchmatrix.usercode.script.comparison import Rules
 from torchmatrix.usercode.script.coverage import script_coverage
 from torchmatrix.usercode.script.history import RunGroup, ScriptHistory
-from torchmatrix.usercode.script.run import ScriptRun
-from torchmatrix.usercode.script.running import RUNS_PER_BUILD, ScriptRunner
-from torchmatrix.usercode.trace.coverage import trace_notes
+from torchmatrix.usercode.script.trace_coverage import trace_notes
 from torchmatrix.usercode.trace.divergence import Explanation
 from torchmatrix.usercode.trace.investigation import investigate
 from torchmatrix.usercode.trace.lab import Lab

@@ -16,10 +16,10 @@ from torchmatrix.probe.equality import same, unmatched_warnings
 from torchmatrix.probe.observation import why_not_measured
 from torchmatrix.text import at_most
 from torchmatrix.usercode.build_text import moved_packages
+from torchmatrix.usercode.runs.comparison import Rules
+from torchmatrix.usercode.runs.script_run import ScriptRun, show_ending, show_warning
 from torchmatrix.usercode.script.change import ScriptChange, error_mark
-from torchmatrix.usercode.script.comparison import Rules
-from torchmatrix.usercode.script.run import ScriptRun, show_ending, show_warning
-from torchmatrix.usercode.trace.changes import with_divergence
+from torchmatrix.usercode.script.trace_changes import with_divergence
 from torchmatrix.usercode.trace.divergence import Explanation
 
 _ERRORS = (Kind.BREAKS, Kind.FIXED)

@@ -10,10 +10,10 @@ from torchmatrix.probe.equality import warnings_of
 from torchmatrix.text import at_most, printable
 from torchmatrix.usercode.build_text import show_builds
 from torchmatrix.usercode.launch.source import source_at
+from torchmatrix.usercode.runs.script_run import STREAMS, ScriptRun, show_ending, show_warning
 from torchmatrix.usercode.script.change import ScriptChange
 from torchmatrix.usercode.script.findings import ScriptFindings
 from torchmatrix.usercode.script.history import RunGroup, ScriptHistory
-from torchmatrix.usercode.script.run import STREAMS, ScriptRun, show_ending, show_warning
 from torchmatrix.usercode.trace.reproducers import Reproducers
 from torchmatrix.usercode.trace.text import proof_lines
 

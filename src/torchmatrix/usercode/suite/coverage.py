@@ -7,7 +7,7 @@ from torchmatrix.changes.series import in_rows
 from torchmatrix.probe.watching import MOST_WARNINGS
 from torchmatrix.text import count
 from torchmatrix.usercode.suite.findings import SuiteFindings
-from torchmatrix.usercode.suite.run import SuiteRun
+from torchmatrix.usercode.suite.suite_run import SuiteRun
 
 _DECIDED = ("passed", "failed", "flaky")
 

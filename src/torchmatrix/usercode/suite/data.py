@@ -13,7 +13,7 @@ from torchmatrix.display.data import Json, build_data
 from torchmatrix.text import printable
 from torchmatrix.usercode.script.data import script_change_data
 from torchmatrix.usercode.suite.findings import SuiteFindings
-from torchmatrix.usercode.suite.run import SuiteResult, SuiteRun
+from torchmatrix.usercode.suite.suite_run import SuiteResult, SuiteRun
 from torchmatrix.usercode.suite.tracing import TracedTests
 from torchmatrix.usercode.trace.reproducers import Reproducers
 

@@ -21,7 +21,7 @@ from torchmatrix.changes.series import in_rows
 from torchmatrix.masking import MASK, masked, same_but_for_secrets
 from torchmatrix.usercode.build_text import moved_packages
 from torchmatrix.usercode.suite.history import SuiteTestHistory, WarningHistory, distinct_warnings
-from torchmatrix.usercode.suite.run import SuiteResult, SuiteRun, collectors_of
+from torchmatrix.usercode.suite.suite_run import SuiteResult, SuiteRun, collectors_of
 
 ABSENT = "absent"
 

@@ -11,7 +11,7 @@ from torchmatrix.changes.observation_text import gist
 from torchmatrix.changes.ranges import Range
 from torchmatrix.probe.equality import is_incidental, is_reworded, tidy
 from torchmatrix.probe.observation import Message
-from torchmatrix.usercode.suite.run import WHOLE_SUITE, SuiteResult, SuiteRun, SuiteWarning
+from torchmatrix.usercode.suite.suite_run import WHOLE_SUITE, SuiteResult, SuiteRun, SuiteWarning
 
 
 class SuiteTestHistory(History[str, SuiteRun, SuiteResult]):

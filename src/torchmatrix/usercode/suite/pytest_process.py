@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from torchmatrix import processes
-from torchmatrix.environments.following import START_UP_ALLOWANCE, Follower
+from torchmatrix.environments.log_follower import START_UP_ALLOWANCE, Follower
 from torchmatrix.errors import BadRequest, CannotMeasure
 from torchmatrix.masking import masked
 from torchmatrix.progress import Progress
 from torchmatrix.text import count
 from torchmatrix.usercode.launch.launcher import Ended, Launcher
-from torchmatrix.usercode.suite.run import WHOLE_SUITE, SuiteResult, SuiteRun, SuiteWarning
+from torchmatrix.usercode.suite.suite_run import WHOLE_SUITE, SuiteResult, SuiteRun, SuiteWarning
 
 _MOST_RESTARTS = 10
 _SECONDS_TO_EXIT = 10  # a thread that a test left running can keep the process for ever

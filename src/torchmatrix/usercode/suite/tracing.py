@@ -9,17 +9,17 @@ from torchmatrix.changes.change import Change
 from torchmatrix.changes.kinds import Kind
 from torchmatrix.changes.releases import Releases
 from torchmatrix.display.terminal import line
-from torchmatrix.environments.following import START_UP_ALLOWANCE
+from torchmatrix.environments.log_follower import START_UP_ALLOWANCE
 from torchmatrix.errors import CannotMeasure
 from torchmatrix.usercode.launch.programs import Module
+from torchmatrix.usercode.runs.comparison import Rules, ends_alike
+from torchmatrix.usercode.runs.script_runner import Script
 from torchmatrix.usercode.script.change import ScriptChange
-from torchmatrix.usercode.script.comparison import Rules, ends_alike
-from torchmatrix.usercode.script.running import Script
 from torchmatrix.usercode.script.text import change_lines
+from torchmatrix.usercode.script.trace_changes import with_divergence
 from torchmatrix.usercode.suite.findings import SuiteFindings
-from torchmatrix.usercode.suite.run import SuiteRun
-from torchmatrix.usercode.suite.running import SuiteRunner
-from torchmatrix.usercode.trace.changes import with_divergence
+from torchmatrix.usercode.suite.suite_run import SuiteRun
+from torchmatrix.usercode.suite.suite_runner import SuiteRunner
 from torchmatrix.usercode.trace.investigation import investigate
 from torchmatrix.usercode.trace.lab import Lab
 from torchmatrix.usercode.trace.reproducers import Reproducers

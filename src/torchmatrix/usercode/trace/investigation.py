@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 from torchmatrix.changes.coverage import Omission
 from torchmatrix.errors import CannotMeasure
-from torchmatrix.usercode.script.comparison import Rules, ends_alike
-from torchmatrix.usercode.script.run import ScriptRun
+from torchmatrix.usercode.runs.comparison import Rules, ends_alike
+from torchmatrix.usercode.runs.script_run import ScriptRun
+from torchmatrix.usercode.runs.steps import first_jump, has_steps
 from torchmatrix.usercode.trace import wording
 from torchmatrix.usercode.trace.divergence import Divergence, Explanation, show_call, show_place
 from torchmatrix.usercode.trace.events import CallReport, HookCall
@@ -15,7 +16,6 @@ from torchmatrix.usercode.trace.lab import Lab
 from torchmatrix.usercode.trace.lockstep import ENDING, Blame, Lockstep
 from torchmatrix.usercode.trace.matching import add_causes
 from torchmatrix.usercode.trace.proofs import Replayed, proven, replay
-from torchmatrix.usercode.trace.steps import first_jump, has_steps
 from torchmatrix.usercode.trace.suspects import latent_suspect, nearest
 
 # A backward pass adds up the rounding of all its nodes. Unless one call is shown to differ on its

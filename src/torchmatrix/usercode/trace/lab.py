@@ -11,8 +11,8 @@ from torchmatrix.usercode.check.running import Firing, run_watched
 from torchmatrix.usercode.launch.launcher import Launcher
 from torchmatrix.usercode.launch.patience import after
 from torchmatrix.usercode.launch.runner import Runner
-from torchmatrix.usercode.script.run import ScriptRun
-from torchmatrix.usercode.script.running import Script, run_to_an_exit
+from torchmatrix.usercode.runs.script_run import ScriptRun
+from torchmatrix.usercode.runs.script_runner import Script, run_to_an_exit
 
 # Recording a window of calls takes seconds, whatever the program's own speed.
 _TIME_FOR_RECORDING = 180

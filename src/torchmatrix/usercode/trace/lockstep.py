@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 from torchmatrix.changes.coverage import Omission
 from torchmatrix.errors import CannotMeasure
-from torchmatrix.usercode.script.comparison import Rules, ends_alike
-from torchmatrix.usercode.script.output import shape_of, tokens_of
-from torchmatrix.usercode.script.run import ScriptRun, show_ending
+from torchmatrix.usercode.runs.comparison import Rules, ends_alike
+from torchmatrix.usercode.runs.output import shape_of, tokens_of
+from torchmatrix.usercode.runs.script_run import ScriptRun, show_ending
+from torchmatrix.usercode.runs.steps import Jump, first_jump, first_other_pattern
 from torchmatrix.usercode.trace.events import CallReport, Events, read_events
 from torchmatrix.usercode.trace.lab import Lab
-from torchmatrix.usercode.trace.steps import Jump, first_jump, first_other_pattern
 
 SymptomKey = tuple[str, ...]
 

@@ -7,10 +7,10 @@ from itertools import pairwise
 from torchmatrix.changes.coverage import Coverage, Omission
 from torchmatrix.changes.kinds import Kind
 from torchmatrix.text import count
+from torchmatrix.usercode.runs.script_run import ScriptRun
+from torchmatrix.usercode.runs.script_runner import Script
+from torchmatrix.usercode.runs.steps import Block, first_jump
 from torchmatrix.usercode.script.history import ScriptHistory
-from torchmatrix.usercode.script.run import ScriptRun
-from torchmatrix.usercode.script.running import Script
-from torchmatrix.usercode.trace.steps import Block, first_jump
 from torchmatrix.usercode.trace.text import summary_of
 from torchmatrix.usercode.trace.wording import on_each
 

@@ -8,8 +8,8 @@ import re
 import time
 from collections.abc import Iterable, Iterator
 
-from torchmatrix.usercode.script.output import DECIMAL
-from torchmatrix.usercode.script.screen import TQDM
+from torchmatrix.usercode.runs.output import DECIMAL
+from torchmatrix.usercode.runs.screen import TQDM
 
 _NUMBER = r"(?<![\w.])(?:\d{1,3}(?:,\d{3}){1,6}|\d{1,21})(?:\.\d+)?(?:e[-+]?\d+)?"
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}"

@@ -2,7 +2,7 @@
 
 import re
 
-from torchmatrix.usercode.script.output import DECIMAL
+from torchmatrix.usercode.runs.output import DECIMAL
 
 TQDM = re.compile(
     r"(?:(?<! ) *\d{1,3}%\|[^|]*\| *|(?<![\w.]))"

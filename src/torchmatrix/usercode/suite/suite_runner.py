@@ -18,7 +18,7 @@ from torchmatrix.usercode.launch.launcher import (
 from torchmatrix.usercode.launch.runner import Runner
 from torchmatrix.usercode.suite.findings import SuiteFindings
 from torchmatrix.usercode.suite.pytest_process import Pytest
-from torchmatrix.usercode.suite.run import SuiteRun
+from torchmatrix.usercode.suite.suite_run import SuiteRun
 
 
 @dataclass

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from torchmatrix.builds.build import Build
 from torchmatrix.changes.sequences import first_difference
-from torchmatrix.usercode.script.noise import METRIC
-from torchmatrix.usercode.script.output import (
+from torchmatrix.usercode.runs.noise import METRIC
+from torchmatrix.usercode.runs.output import (
     DECIMAL,
     align,
     same_line,

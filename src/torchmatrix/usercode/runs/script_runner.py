@@ -23,10 +23,10 @@ from torchmatrix.usercode.launch.notebooks import IPYTHON
 from torchmatrix.usercode.launch.patience import after
 from torchmatrix.usercode.launch.programs import Command, Notebook, Program, ScriptFile, program_at
 from torchmatrix.usercode.launch.runner import Runner
-from torchmatrix.usercode.script.comparison import Rules, ends_alike
-from torchmatrix.usercode.script.ending import Entry, add_error, ending_of, entries_by_process
-from torchmatrix.usercode.script.run import ScriptRun, show_ending
-from torchmatrix.usercode.trace.steps import read_blocks
+from torchmatrix.usercode.runs.comparison import Rules, ends_alike
+from torchmatrix.usercode.runs.ending import Entry, add_error, ending_of, entries_by_process
+from torchmatrix.usercode.runs.script_run import ScriptRun, show_ending
+from torchmatrix.usercode.runs.steps import read_blocks
 
 RUNS_PER_BUILD = 2
 _COMMAND_NOT_FOUND = 127

@@ -10,8 +10,8 @@ from torchmatrix.masking import masked
 from torchmatrix.probe.observation import Message, Observation, is_measured
 from torchmatrix.usercode.error_text import essence
 from torchmatrix.usercode.launch.capture import Printed
-from torchmatrix.usercode.script.screen import screen_lines
-from torchmatrix.usercode.trace.steps import Block
+from torchmatrix.usercode.runs.screen import screen_lines
+from torchmatrix.usercode.runs.steps import Block
 
 STREAMS = ("stdout", "stderr")
 

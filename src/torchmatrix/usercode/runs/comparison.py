@@ -7,11 +7,11 @@ from torchmatrix.changes.kinds import Kind, classify, kind_of_ending
 from torchmatrix.changes.observation_text import gist
 from torchmatrix.probe.equality import same_but_for_warnings
 from torchmatrix.probe.printing import NATIVE_LOG
-from torchmatrix.usercode.script.noise import without_noise
-from torchmatrix.usercode.script.output import align, diff_lines, same_lines, shape_of, tokens_of
-from torchmatrix.usercode.script.run import STREAMS, ScriptRun
-from torchmatrix.usercode.script.screen import screen_lines
-from torchmatrix.usercode.script.unsteady import Unsteady
+from torchmatrix.usercode.runs.noise import without_noise
+from torchmatrix.usercode.runs.output import align, diff_lines, same_lines, shape_of, tokens_of
+from torchmatrix.usercode.runs.screen import screen_lines
+from torchmatrix.usercode.runs.script_run import STREAMS, ScriptRun
+from torchmatrix.usercode.runs.unsteady import Unsteady
 
 _LAST_LINES = 50
 

@@ -11,7 +11,7 @@ from torchmatrix import processes
 from torchmatrix.errors import CannotMeasure
 from torchmatrix.probe.observation import Observation
 from torchmatrix.usercode.error_text import essence
-from torchmatrix.usercode.script.run import ScriptRun
+from torchmatrix.usercode.runs.script_run import ScriptRun
 
 Entry = dict[str, Any]
 

@@ -1,0 +1,1 @@
+"""One run of a script on one build, and when two such runs are the same."""
