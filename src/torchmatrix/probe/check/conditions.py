@@ -1,4 +1,8 @@
-"""Conditions and words that many triggers share."""
+"""Conditions and words that many triggers share.
+
+A trigger never reads a tensor's values, which would wait for the GPU. It makes a mask and answers
+`when(elements_of(tensor).isnan(), "it holds NaN")`. The watcher reads all such flags once a step.
+"""
 
 from __future__ import annotations
 
@@ -10,12 +14,20 @@ from typing import Any, Callable
 import torch
 
 from torchmatrix.probe.check.calls import Call, Words
+from torchmatrix.probe.check.flags import Flagged, when
 from torchmatrix.probe.check.graph import Backward, tensors_in
+from torchmatrix.probe.check.values import (
+    elements_of,
+    paired_elements_of,
+    unusual_kind_of,
+    values_of,
+)
 from torchmatrix.probe.trace.names import Names, parameters_of
 
 __all__ = [
     "BACKWARD",
     "edits_of",
+    "elements_of",
     "if_differentiated",
     "if_edited_before_backward",
     "if_freed_by_earlier_backward",
@@ -26,8 +38,11 @@ __all__ = [
     "name_of",
     "needs_grad",
     "op",
+    "paired_elements_of",
     "parameters_of",
     "tensors_in",
+    "values_of",
+    "when",
 ]
 
 BACKWARD = ["torch.autograd.backward", "torch.autograd.grad"]
@@ -51,15 +66,16 @@ def needs_grad(call: Call, *values: Any) -> bool:
 
 def edits_of(tensor: Any) -> Callable[[], int]:
     """A function that counts the in-place edits of the tensor from now on, and holds no memory."""
-    if tensor.layout != torch.strided or getattr(tensor, "is_nested", False):
-        return int
+    if unusual_kind_of(tensor):  # it has no cheap alias, so only edits while it lives are seen
+        reference, before = weakref.ref(tensor), tensor._version
+        return lambda: int(getattr(reference(), "_version", before) - before)
     counter = tensor.detach()
     counter.data = counter.new_empty(0)  # it still shares the tensor's version counter
     version = counter._version
     return lambda: int(counter._version - version)
 
 
-def if_differentiated(call: Call, words: Words, order: int = 1) -> None:
+def if_differentiated(call: Call, words: Words | Flagged, order: int = 1) -> None:
     """Say `words` if backward passes through the call, or with `order=2` a second derivative."""
     if call.grad_enabled:
         _once_returned(call, lambda: call.on_backward(call.result, lambda _: words, order))
@@ -69,10 +85,11 @@ def if_gradient_reaches(call: Call, elements: Any, words: Words) -> None:
     """Say `words` if backward brings a gradient to this mask of the result's elements."""
 
     def check(gradient: Any) -> Any:
-        is_comparable = gradient.layout == torch.strided and gradient.shape == elements.shape
-        return (not is_comparable or bool(gradient[elements].ne(0).any())) and words
+        arriving = None if gradient.is_sparse else elements_of(gradient)
+        is_comparable = arriving is not None and arriving.shape == elements.shape
+        return when(elements & arriving.ne(0) if is_comparable else elements, words)
 
-    if call.grad_enabled and elements.any():
+    if call.grad_enabled:
         _once_returned(call, lambda: call.on_gradient(call.result, check))
 
 

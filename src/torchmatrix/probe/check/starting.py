@@ -21,8 +21,11 @@ EAGER_VARIABLE = (
 )
 
 
-def start_watching(settings: dict[str, Any], folder: Path, places: Places) -> None:
-    """`settings` has the trigger `files`, the wanted `causes`, `apis`, `max_steps`, `is_eager`."""
+def start_watching(settings: dict[str, Any], folder: Path, places: Places) -> Callable[[], None]:
+    """`settings` has the trigger `files`, the wanted `causes`, `apis`, `max_steps`, `is_eager`.
+
+    The function that it returns completes the journal.
+    """
     if settings.get("is_eager"):
         os.environ[EAGER_VARIABLE] = "1"
     journal = Journal(folder, JOURNAL)
@@ -51,14 +54,20 @@ def start_watching(settings: dict[str, Any], folder: Path, places: Places) -> No
         watchers.append(watcher)
         journal.write({"watching": str(torch.__version__)})
         atexit.register(lambda: journal.write({"steps": watcher.steps_done}))
+        atexit.register(watcher.finish)
 
     def tell(name: str, error: BaseException | None, caller: FrameType) -> None:
         for watcher in watchers:
             if name in watcher.listeners:
                 watcher.tell(name, error, caller)
 
+    def finish() -> None:
+        for watcher in watchers:
+            watcher.finish()
+
     _watch_imports(tell)
     after_import("torch", install)
+    return finish
 
 
 def _watch_imports(tell: Callable[[str, BaseException | None, FrameType], None]) -> None:

@@ -23,7 +23,7 @@ def watched_case(case: Case, name: str, fixtures: dict[str, Any], settings: dict
     """Its observation, with the watcher's `entries`. This alters the process, so fork first."""
     folder, path = Path(tempfile.mkdtemp()), Path(str(case.path))
     torch.default_generator.seed()  # as in a new process, so that a case counts as seeded
-    start_watching(settings, folder, Places(str(path.parent), []))
+    finish = start_watching(settings, folder, Places(str(path.parent), []))
     # Once more, since what the file imports from torch must now come through the watcher.
     spec: Any = importlib.util.spec_from_file_location(path.stem, path)
     module = sys.modules[path.stem] = importlib.util.module_from_spec(spec)
@@ -33,6 +33,7 @@ def watched_case(case: Case, name: str, fixtures: dict[str, Any], settings: dict
     arguments = {key: value for key, value in fixtures.items() if key in wanted}
     observe = arguments.get("observe") or Recorder()
     observation = record(functools.partial(function, **arguments), observe, case.needs)
+    finish()
     lines = [
         line for file in folder.glob(f"*.{JOURNAL}") for line in file.read_bytes().splitlines()
     ]

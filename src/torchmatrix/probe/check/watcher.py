@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import itertools
+import multiprocessing.util
+import os
+import sys
 import threading
 import traceback
 import weakref
@@ -10,15 +13,17 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 from types import FrameType, FunctionType
-from typing import Any, Callable, Iterable
+from typing import Any, Callable, Iterable, NamedTuple
 
 import torch
 
 from torchmatrix.probe import stopping
 from torchmatrix.probe.check.calls import Call, Found, Place, Spot, Words, package_of
+from torchmatrix.probe.check.flags import Flagged, Flags
 from torchmatrix.probe.check.graph import Backward, tensors_in
 from torchmatrix.probe.check.marks import Listener
 from torchmatrix.probe.check.memory import forget_everywhere
+from torchmatrix.probe.check.values import UnreadableError, unusual_kind_of
 from torchmatrix.probe.journal import Journal, Places, both_ends
 from torchmatrix.probe.trace.tensors import GUARDS, is_transformed
 
@@ -31,6 +36,7 @@ _NOTES = "torchmatrix"
 # Even reading its `grad_fn` raises this, so the program cannot use such a view either.
 _SPOILT_VIEW = "is a view and its base or another view of its base has been modified"
 _WITHOUT_VALUES = ("torch.fx", "torch._subclasses")
+_CALLS_BETWEEN_READS = 10_000  # in a program that does not step
 
 
 @dataclass(eq=False)
@@ -41,6 +47,16 @@ class _Note:
     place: Place
     check: Callable[[Backward], Any]
     order: int  # above 1, it moves on to the gradients of a pass that creates a graph
+
+
+class _Answer(NamedTuple):
+    """What a trigger has said, and when."""
+
+    listener: Listener
+    asked_at: Place
+    found: Found
+    step: int
+    number: int
 
 
 class _Thread(threading.local):
@@ -62,7 +78,13 @@ class Watcher:
         self._notes: weakref.WeakSet[_Note] = weakref.WeakSet()
         self._settled: dict[Listener, set[object]] = defaultdict(set)
         self._left_out: set[str] = set()
-        self._found: list[dict[str, Any]] = []
+        self._found: list[tuple[int, dict[str, Any]]] = []  # each with its answer's number
+        self._answers = self._unread_calls = 0
+        self._flags = Flags()
+        self._inherited: list[Flags] = []
+        self._is_fork = self._has_trained = self._finishes_as_worker = False
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._enter_fork)
         self._own: dict[str, Callable[[Call, Callable[[], Any]], Any]] = {
             **dict.fromkeys(BACKWARDS, self._backward),
             STEP: self._optimiser_step,
@@ -93,7 +115,7 @@ class Watcher:
             return function(*arguments, **keywords)
         call = Call(self, name, function, arguments, keywords, caller)
         before, after = self.listeners[name]
-        found_before = len(self._found)
+        answers_before = self._answers
         try:
             if before:
                 self._ask_all(before, call)
@@ -110,8 +132,7 @@ class Watcher:
             if after or later:
                 self._ask_all(after, call, later)
             if isinstance(call.error, Exception):
-                for entry in self._found[found_before:]:
-                    self.journal.write({"raises": entry})
+                self._note_raised(answers_before)
             vars(call).clear()
             if name == STEP:
                 self._next_step()
@@ -123,6 +144,10 @@ class Watcher:
             call.error = error
             before, after = self.listeners[name]
             self._ask_all(before + after, call)
+
+    def finish(self) -> None:
+        """Read the flags that still wait. Call it before the journal is read."""
+        self._read_flags()
 
     def ask_on_return(self, call: Call, check: Callable[[], Any]) -> None:
         vars(call).setdefault("later", []).append((self._thread.asked, check))
@@ -195,30 +220,94 @@ class Watcher:
                     self._ask(listener, call, listener.function, call)
             for listener, check in later:
                 self._ask(listener, call, check)
+        if self._flags:
+            self._unread_calls += 1
+            if self._unread_calls > _CALLS_BETWEEN_READS and not self._is_in_pass():
+                self._read_flags()
 
     def _ask(self, listener: Listener, origin: Call | _Note, ask: Any, *arguments: Any) -> None:
         self._thread.asked = listener
         try:
             answer = ask(*arguments)
-            if isinstance(answer, (str, Found, FunctionType)):
-                self._report(listener, origin.place, answer)
-            elif answer:
-                raise TypeError(f"a trigger answers in words, not with {type(answer).__name__}")
+            if isinstance(answer, torch.Tensor):
+                raise TypeError("a trigger answers with `when(mask, words)`, not with a tensor")
+            if answer:
+                self._take(listener, origin.place, answer)
+        except UnreadableError as error:
+            self._leave_out_values(str(error))
         except Exception as error:
-            is_meta = isinstance(origin, Call) and _has_meta_tensor(origin)
-            if not (is_meta or _SPOILT_VIEW in str(error)):
+            if kind := isinstance(origin, Call) and _unusual_kind_in(origin):
+                self._leave_out_values(kind)
+            elif _SPOILT_VIEW not in str(error):
                 self._report_fault(listener, origin.place, error)
 
-    def _report(self, listener: Listener, asked_at: Place, answer: Words | Found) -> None:
-        blamed, words, asks = answer if isinstance(answer, Found) else Found(None, answer)
-        place, settled = blamed or asked_at, self._settled[listener]
-        if words and place not in settled and (place, asks) not in settled:
-            settled.add((place, asks) if asks else place)  # the host may yet answer no
+    def _leave_out_values(self, kind: str) -> None:
+        self.leave_out(f"conditions on the values of {kind} tensors", "they cannot be read")
+
+    def _take(self, listener: Listener, asked_at: Place, said: Words | Found | Flagged) -> None:
+        flag, said = said if isinstance(said, Flagged) else (None, said)
+        if not isinstance(said, (str, Found, FunctionType)):
+            raise TypeError(f"a trigger answers in words, not with {type(said).__name__}")
+        found = said if isinstance(said, Found) else Found(None, said)
+        self._answers += 1
+        answer = _Answer(listener, asked_at, found, self.step, self._answers)
+        if flag is None or (flag.device.type == "cpu" and self._may_end_unwarned()):
+            if flag is None or flag:
+                self._report(answer)
+        elif not self._is_settled(answer):
+            words = getattr(found.words, "__code__", found.words)
+            self._flags.add((listener, found.place or asked_at, found.asks, words), flag, answer)
+            if multiprocessing.parent_process() and not self._finishes_as_worker:
+                self._finishes_as_worker = True  # it skips `atexit`
+                multiprocessing.util.Finalize(None, self.finish, exitpriority=0)
+
+    def _is_settled(self, answer: _Answer) -> bool:
+        place, settled = answer.found.place or answer.asked_at, self._settled[answer.listener]
+        return place in settled or (place, answer.found.asks) in settled
+
+    def _report(self, answer: _Answer) -> None:
+        listener, asked_at, (blamed, words, asks), step, number = answer
+        if words and not self._is_settled(answer):
+            place = blamed or asked_at
+            self._settled[listener].add((place, asks) if asks else place)  # the host may yet say no
             words = words if isinstance(words, str) else words()
-            entry = {"cause": listener.cause, "trigger": listener.name, "step": self.step}
+            entry = {"cause": listener.cause, "trigger": listener.name, "step": step}
             entry.update(place._asdict(), what=both_ends(words), seen_at=asked_at.at, asks=asks)
-            self._found.append(entry)
+            self._found.append((number, entry))
             self.journal.write({"found": entry})
+
+    def _note_raised(self, answers_before: int) -> None:
+        """Mark what was found during a call that has raised."""
+        if self._answers > answers_before:
+            self._read_flags()
+            for number, entry in self._found:
+                if number > answers_before:
+                    self.journal.write({"raises": entry})
+
+    def _read_flags(self) -> None:
+        if not self._flags:
+            return
+        self._unread_calls = 0
+        with _Unseen(self._thread):
+            self._thread.asked = _WALK
+            try:
+                for answer in self._flags.read():
+                    self._report(answer)
+            except Exception as error:  # as after an assertion on the device
+                self.leave_out("the last conditions on values", describe_fault(error))
+
+    def _is_in_pass(self) -> bool:
+        frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+        return self.backward_depth > 0 or any(f.f_code.co_name == "_call_impl" for f in frames)
+
+    def _may_end_unwarned(self) -> bool:
+        """A worker of a loader or a pool never steps, and is often ended by a signal."""
+        return not self._has_trained and (self._is_fork or bool(multiprocessing.parent_process()))
+
+    def _enter_fork(self) -> None:
+        self._inherited.append(self._flags)  # a fork can neither read nor free memory of a GPU
+        self._flags, self._is_fork = Flags(), True
+        self._has_trained = self._finishes_as_worker = False
 
     def _report_fault(self, listener: Listener, place: Place, error: Exception) -> None:
         if not listener.has_failed:
@@ -228,6 +317,7 @@ class Watcher:
 
     def _backward(self, call: Call, run: Callable[[], Any]) -> Any:
         """With no optimiser, each `backward()` is a step."""
+        self._has_trained = True
         if call.name.endswith("backward") and not (self._has_optimiser or self.backward_depth):
             if self._has_pending_step:
                 self._next_step()
@@ -275,6 +365,8 @@ class Watcher:
         return run()
 
     def _next_step(self) -> None:
+        if self.step == self._max_steps or not self.backward_depth:
+            self._read_flags()
         if self._max_steps:
             stopping.mark(stopping.STEPPING)
         if self.step == self._max_steps:
@@ -325,6 +417,6 @@ def describe_fault(error: Exception) -> str:
     return both_ends(f"{type(error).__name__} at {place}: {error}").splitlines()[0]
 
 
-def _has_meta_tensor(call: Call) -> bool:
-    """It has no values, so no condition on them is met."""
-    return any(t.device.type == "meta" for t in tensors_in([call.arguments, call.keywords]))
+def _unusual_kind_in(call: Call) -> str | None:
+    kinds = map(unusual_kind_of, tensors_in([call.arguments, call.keywords]))
+    return next(filter(None, kinds), None)
