@@ -89,6 +89,13 @@ def addresses_in(site):
                 yield from (f"{name}#{key}={value}" for value in values)
 
 
+def test_every_case_is_pinned(site):
+    cases = json.loads((site / "report.json").read_bytes())["cases"]
+    ids = {line.partition(" -> ")[0] for line in pinned("cases")}
+    lacking = [f"{case['id']} -> {case['page']}" for case in cases if case["id"] not in ids]
+    assert not lacking, "\n".join(["add to pinned/cases.txt:", *lacking])
+
+
 def test_the_published_report(site):
     report = json.loads((site / "report.json").read_bytes())
     cases = [case for case in report["cases"] if (site / case["page"]).is_file()]
