@@ -15,6 +15,7 @@ from automation.outbox import read_outbox
 from automation.pages import pages_step
 from automation.plan import SOURCES, Wanted, plan_step
 from automation.pull_request import pull_request_step
+from automation.triggers import triggers_step
 from torchmatrix.cli import selecting
 from torchmatrix.cli.main import INTERRUPTED
 from torchmatrix.cli.options import positive_integer
@@ -64,6 +65,16 @@ def _parser() -> argparse.ArgumentParser:
     for step in (measure, changed):
         step.add_argument("--jobs", type=positive_integer)
         selecting.add_budget_option(step)
+
+    trial = steps.add_parser("triggers", help="try the triggers on their cases and remedies")
+    trial.add_argument("--base", help="only those that may behave otherwise than at this commit")
+    selecting.add_selection_options(trial)
+    selecting.add_engine_options(trial)
+    trial.set_defaults(
+        run=lambda o, progress: triggers_step(
+            o.base, selecting.request_from(o), selecting.engine_from(o, progress)
+        )
+    )
 
     rehearsal = steps.add_parser("rehearse", help="run the scheduled workflow on this machine")
     rehearsal.add_argument("--hold-back", metavar="RELEASE", help="the release to treat as new")

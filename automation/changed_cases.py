@@ -5,8 +5,8 @@ from pathlib import Path
 
 from packaging.version import Version
 
+from automation.base import Base
 from automation.plan import find_again, read_reports
-from torchmatrix import processes
 from torchmatrix.builds.build import Build, Offer
 from torchmatrix.cli.options import print_lines
 from torchmatrix.corpus.corpus import Corpus, load_corpus
@@ -14,7 +14,6 @@ from torchmatrix.corpus.findings import Findings
 from torchmatrix.corpus.measuring.measurement import Measurement
 from torchmatrix.environments.engine import Engine
 from torchmatrix.errors import BadRequest, CannotMeasure
-from torchmatrix.files import shipped
 from torchmatrix.matrix.matrix_run import MatrixRun
 from torchmatrix.matrix.text import disagreement_lines, summary_lines
 from torchmatrix.results.folder import published_releases
@@ -24,7 +23,7 @@ from torchmatrix.results.format import Results
 def changed_cases_step(base: str, engine: Engine) -> int:
     """Exits with 1 if they do not do what is published for them."""
     with tempfile.TemporaryDirectory() as folder:
-        earlier = _corpus_at(base, Path(folder))
+        earlier = Base(base).corpus(Path(folder))
         corpus = changed_since(earlier, load_corpus())
         if not corpus.cases:
             print("No case has changed.")
@@ -70,19 +69,3 @@ def builds_around_boundaries(
         chosen.update([member for member in members if member.build.release < boundary][-1:])
         chosen.update([member for member in members if member.build.release >= boundary][:1])
     return [member.build for member in members if member in chosen]
-
-
-def _corpus_at(commit: str, folder: Path) -> Corpus:
-    def git(*arguments: str) -> str:
-        done = processes.run(["git", *arguments], folder=shipped("cases").parent)
-        if done.returncode:
-            raise BadRequest(f"git cannot read {commit!r}: {processes.last_line(done.stderr)}")
-        return done.stdout
-
-    for name in git("ls-tree", "-rz", "--name-only", "--end-of-options", commit, "cases").split(
-        "\0"
-    ):
-        if name.endswith((".py", ".toml")):
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_text(git("show", f"{commit}:{name}"), encoding="utf-8")
-    return load_corpus([folder / "cases"])

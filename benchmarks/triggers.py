@@ -6,6 +6,7 @@ import sys
 from torchmatrix.builds.selection import select_builds
 from torchmatrix.cli import selecting
 from torchmatrix.corpus.corpus import load_corpus
+from torchmatrix.corpus.measuring.trial_text import verdict_lines
 from torchmatrix.corpus.measuring.triggers import TriggerTrial
 from torchmatrix.corpus.triggers import load_triggers
 from torchmatrix.display.live import LiveProgress
@@ -28,7 +29,8 @@ def main():
         chosen = [
             cause
             for cause, declared in triggers.by_cause.items()
-            if triggers.can_detect(cause) and name in (None, cause, declared[0].file.stem)
+            if triggers.can_detect(cause)
+            and name in (None, cause, *(d.file.stem for d in declared))
         ]
         if not chosen:
             parser.error(f"{name} is neither a trigger file nor a cause that has a trigger")
@@ -38,15 +40,8 @@ def main():
         engine = selecting.engine_from(options, progress)
         trial = TriggerTrial(load_corpus(), triggers, causes)
         verdicts = trial.run(engine, offers, all_cases=options.all_cases)
-    for cause, verdict in verdicts.items():
-        if cause in causes or verdict.faults:
-            counts = f"fires in {len(verdict.fired)} runs, silent in {verdict.silent} of remedies"
-            print(f"{'FAILS' if verdict.faults else 'holds'} {cause}: {counts}")
-        lines = verdict.faults + (verdict.fired if options.words else [])
-        lines += [f"also fires in {text}" for text in verdict.elsewhere if options.all_cases]
-        print("".join(f"      {line}\n" for line in dict.fromkeys(lines)), end="")
-    holding = sum(not verdicts[cause].faults for cause in causes)
-    print(f"The triggers of {holding} of {len(causes)} causes hold.")
+    for text in verdict_lines(verdicts, causes, words=options.words, elsewhere=options.all_cases):
+        print(text)
     return any(verdict.faults for verdict in verdicts.values())
 
 

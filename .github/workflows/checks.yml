@@ -61,3 +61,18 @@ jobs:
           fetch-depth: 2 # the merge commit, whose first parent is the base
       - uses: ./.github/actions/setup
       - run: nox -s workflow -- changed-cases --base HEAD~1
+
+  changed-triggers:
+    name: Changed triggers
+    if: github.event_name == 'pull_request'
+    runs-on: ubuntu-24.04
+    timeout-minutes: 240
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+          fetch-depth: 2 # the merge commit, whose first parent is the base
+      - uses: ./.github/actions/setup
+      - run: exec nox -s workflow -- triggers --source pypi --base HEAD~1

@@ -299,3 +299,18 @@ jobs:
           name: explored
           path: run/explored
           overwrite: true
+
+  triggers:
+    name: Try the triggers
+    # Once a week, and in a run by hand that is not narrowed to some releases or cases.
+    if: github.event.schedule != '17 3 * * 1-6' && !inputs.torch && !inputs.cases
+    runs-on: ubuntu-24.04
+    timeout-minutes: 240
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/setup
+      - run: exec nox -s workflow -- triggers --source pypi
