@@ -19,6 +19,7 @@ from torchmatrix.changes.change import Change
 from torchmatrix.changes.kinds import Kind
 from torchmatrix.corpus.corpus import load_corpus
 from torchmatrix.corpus.findings import Findings
+from torchmatrix.corpus.firings import firings_in
 from torchmatrix.corpus.triggers import load_triggers
 from torchmatrix.environments.batches import Code
 from torchmatrix.environments.engine import Engine
@@ -34,10 +35,10 @@ from torchmatrix.probe.check.starting import JOURNAL
 from torchmatrix.probe.plan import DEFAULT_TIMEOUT
 from torchmatrix.progress import Progress
 from torchmatrix.results.format import Results
-from torchmatrix.usercode.check.findings import Touch, touches_of
+from torchmatrix.usercode.check.findings import Finding, findings_of
 from torchmatrix.usercode.check.known import KnownChanges
 from torchmatrix.usercode.check.route import Measured, Route
-from torchmatrix.usercode.check.running import firings_in
+from torchmatrix.usercode.check.targets import Targets
 
 PAIRS = ["1.8,1.13", "1.13,2.4", "2.4,latest"]
 ALARMS = (Kind.SILENT, Kind.BREAKS, Kind.FIXED)
@@ -79,7 +80,7 @@ class Trial:
             start += lacking
         return found
 
-    def alarms(self, programs: Sequence[Program]) -> dict[Program, list[Touch]]:
+    def alarms(self, programs: Sequence[Program]) -> dict[Program, list[Finding]]:
         """What `check` finds in each on the older build."""
         settings = self.triggers.settings(self.route.causes_in(self.corpus))
         firings = defaultdict(list)
@@ -98,9 +99,9 @@ class Trial:
                 for firing in firings_in(entries):
                     if firing.at:
                         firings[programs[int(firing.at.partition(".")[0])]].append(firing)
-        known = KnownChanges(self.corpus, self.triggers, self.route)
-        touches = {program: touches_of(fired, known) for program, fired in firings.items()}
-        alarms = {p: [t for t in found if t.kind in ALARMS] for p, found in touches.items()}
+        targets = Targets(KnownChanges(self.corpus, self.triggers, self.route))
+        findings = {program: findings_of(fired, targets) for program, fired in firings.items()}
+        alarms = {p: [t for t in found if t.kind in ALARMS] for p, found in findings.items()}
         return {program: found for program, found in alarms.items() if found}
 
     def causes_of(self, missed: list[Difference]) -> list[tuple[str | None, Program]]:
@@ -139,11 +140,11 @@ def measure(trial: Trial, seed: int, programs: int, show: bool) -> None:
         examples = defaultdict(list)
         for cause, program in missed:
             examples[f"Missed, {cause or 'with no known cause'}"].append(statements_of(program))
-        for program, touches in alarms.items():
-            for touch in touches[:1] if not symptoms[program] else ():
+        for program, findings in alarms.items():
+            for finding in findings[:1] if not symptoms[program] else ():
                 lines = code_of(program).source.splitlines()
-                lines[int(touch.at.rpartition(":")[2]) - 1] += f"  # {touch.firing.what}"
-                heading = f"False alarm, {touch.case}, `{touch.firing.trigger}`"
+                lines[int(finding.at.rpartition(":")[2]) - 1] += f"  # {finding.firing.what}"
+                heading = f"False alarm, {finding.case}, `{finding.firing.trigger}`"
                 examples[heading].append("\n".join(filter(DOES_SOMETHING.match, lines)))
         for heading, texts in sorted(examples.items(), key=lambda pair: -len(pair[1])):
             print(f"\n{heading}: {len(texts)}")

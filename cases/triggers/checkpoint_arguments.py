@@ -1,13 +1,11 @@
 """What a checkpoint is given, and what it returns."""
 
-import re
-
 import torch
 from torch.autograd import forward_ad
 
 from torchmatrix.probe.check.conditions import if_differentiated, tensors_in
+from torchmatrix.probe.check.functions import code_of
 from torchmatrix.probe.check.marks import trigger
-from torchmatrix.probe.check.reading import code_of
 
 CHECKPOINT = "torch.utils.checkpoint.checkpoint"
 REENTRANT = "torch.utils.checkpoint.CheckpointFunction.apply"
@@ -23,7 +21,7 @@ def inputs_of_non_reentrant(call):
 @trigger("checkpoint-asks-for-use-reentrant", calls=CHECKPOINT)
 def checkpoint_without_use_reentrant(call):
     """`checkpoint` is called without `use_reentrant`."""
-    if "use_reentrant" not in call.keywords and not (call.is_torchs or call.is_guarded):
+    if "use_reentrant" not in call.keywords and not call.is_torchs:
         return "`checkpoint` is called without `use_reentrant`"
     return None
 
@@ -34,7 +32,7 @@ def checkpoint_without_use_reentrant(call):
 )
 def sequential_without_use_reentrant(call):
     """`checkpoint_sequential` is called without `use_reentrant`."""
-    if "use_reentrant" not in call.given and not call.is_guarded:
+    if "use_reentrant" not in call.given:
         return "`checkpoint_sequential` is called without `use_reentrant`"
     return None
 
@@ -58,8 +56,8 @@ def tensors_are_returned_in_container(call):
     """The function of a reentrant checkpoint returns tensors inside a list or a dict."""
     outputs = call.result if isinstance(call.result, tuple) else [call.result]
     nested = list(tensors_in([output for output in outputs if not torch.is_tensor(output)]))
-    is_refused = isinstance(call.error, TypeError) and re.search(
-        r"got (list|dict)", str(call.error)
+    is_refused = isinstance(call.error, TypeError) and any(
+        f"got {kind}" in str(call.error) for kind in ("list", "dict")
     )
     return call.grad_enabled and (nested or is_refused) and "it returns tensors in a list or a dict"
 

@@ -5,20 +5,25 @@ import io
 import itertools
 import os
 import pickletools
-import re
 import zipfile
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import torch
 
 from torchmatrix.probe.check.marks import trigger
-from torchmatrix.probe.check.spelling import calling_file
+from torchmatrix.probe.check.questions import any_of, of_call, only_if
 
-ALLOWED = re.compile(
-    r"collections (OrderedDict|Counter)|(builtins|__builtin__) (set|bytearray|complex)"
-    r"|_codecs encode|torch(\.cuda)? \w+|torch\.\w+ _(rebuild|get_layout)\w*"
-    r"|torch\.nn\.parameter Parameter|torch\.storage (Untyped|Typed)Storage"
-)
+ALLOWED = ["collections OrderedDict", "collections Counter", "_codecs encode"]
+ALLOWED += [
+    f"{m} {name}" for m in ("builtins", "__builtin__") for name in ("set", "bytearray", "complex")
+]
+ALLOWED += ["torch *", "torch.cuda *", "torch.* _rebuild*", "torch.* _get_layout*"]
+ALLOWED += [
+    "torch.nn.parameter Parameter",
+    "torch.storage UntypedStorage",
+    "torch.storage TypedStorage",
+]
 MOST_OPCODES = 500_000
 LEGACY_HEADERS = 3  # a magic number, a version and the system's sizes, each a pickle
 
@@ -72,9 +77,7 @@ def opcodes_of(file):
 
 def leaves_weights_only_out(call):
     is_chosen = call.keywords.get("weights_only") is not None or call.given.get("pickle_module")
-    # A handler that only starts afresh hides the error, and is no fallback.
-    has_fallback = call.is_guarded and "weights_only" in calling_file(call)
-    return not (is_chosen or call.is_torchs or has_fallback)
+    return not (is_chosen or call.is_torchs)
 
 
 @trigger("load-warns-without-weights-only", calls="torch.load", cases=["loading-plain-weights"])
@@ -110,7 +113,7 @@ def file_holds_more_than_weights(call):
     for code, value in opcodes_of(call.given["f"]):
         if code == "PROTO" and value > 3:
             return f"the file has pickle protocol {value}"
-        if code == "GLOBAL" and not ALLOWED.fullmatch(value):
+        if code == "GLOBAL" and not any(fnmatchcase(value, one) for one in ALLOWED):
             name = value.replace(" ", ".").replace("__builtin__", "builtins")
             if name not in safe:
                 return f"the file needs `{name}`"
@@ -134,23 +137,24 @@ def file_is_torchscript(call):
 
 @trigger("load-takes-weights-only", calls="torch.load")
 def weights_only_is_passed(call):
-    """`torch.load` is given `weights_only`, with no fallback."""
+    """`torch.load` is given `weights_only`."""
     is_passed = "weights_only" in call.keywords and not call.is_torchs
-    return is_passed and not call.is_guarded and "it passes `weights_only`"
+    return is_passed and "it passes `weights_only`"
 
 
 @trigger("save-opens-file-in-cpp", calls="torch.save")
 def folder_is_missing(call):
-    """`torch.save` is given a path in a folder that does not exist, in a file that handles
+    """`torch.save` is given a path in a folder that does not exist, where the program handles
     `OSError` or its kin."""
     path = call.given["f"]
     if not isinstance(path, (str, os.PathLike)) or Path(path).parent.is_dir():
         return None
-    is_handled = re.search(r"except\b.*\b(FileNotFound|OS|IO)Error", calling_file(call))
-    return is_handled and "the folder does not exist"
+    errors = ("FileNotFoundError", "OSError", "IOError")
+    is_handled = any_of(of_call(call, "expects", errors, frame=frame) for frame in range(3))
+    return only_if("the folder does not exist", is_handled)
 
 
 @trigger("typed-storage-is-deprecated", calls="torch.Tensor.storage")
 def storage_is_taken(call):
     """The program calls `Tensor.storage()`."""
-    return not call.is_torchs and not call.is_guarded and "it calls `storage()`"
+    return not call.is_torchs and "it calls `storage()`"

@@ -1,6 +1,5 @@
 """When a checkpoint recomputes, how far, and in what state."""
 
-import re
 import sys
 from types import SimpleNamespace
 
@@ -13,14 +12,9 @@ from torchmatrix.probe.check.conditions import (
     is_under_autocast,
     op,
 )
+from torchmatrix.probe.check.functions import is_inside, with_closure
 from torchmatrix.probe.check.marks import noting, trigger, undetectable
-from torchmatrix.probe.check.reading import (
-    is_inside,
-    items_read,
-    leaves_device_out,
-    source_of,
-    uses_name,
-)
+from torchmatrix.probe.check.questions import any_of, of_argument, of_call, of_function, only_if
 
 CHECKPOINT = "torch.utils.checkpoint.checkpoint"
 REENTRANT = "torch.utils.checkpoint.CheckpointFunction.apply"
@@ -59,9 +53,13 @@ def hook_at_end_of_checkpoint(call):
 @trigger("checkpoint-stops-early", calls=CHECKPOINT, cases=["except-inside-checkpoint"])
 def broad_handler_in_checkpoint(call):
     """The function of a non-reentrant checkpoint catches every exception."""
-    catches_all = r"except( (Base)?Exception\b.*)?:"
-    if stops_early(call) and re.search(catches_all, source_of(function_of(call))):
-        if_differentiated(call, "the checkpointed function catches every exception")
+    if stops_early(call):
+        catches = any_of(
+            of_function(f, "catches_everything") for f in with_closure(function_of(call))
+        )
+        if_differentiated(
+            call, only_if("the checkpointed function catches every exception", catches)
+        )
 
 
 undetectable(
@@ -80,8 +78,11 @@ undetectable(
 def ends_in_custom_function(call):
     """A non-reentrant checkpoint ends in a custom Function that saves a tensor."""
     function = getattr(getattr(call.result, "grad_fn", None), "_forward_cls", None)
-    if function and stops_early(call) and uses_name(function.forward, "save_for_backward"):
-        if_differentiated(call, f"it ends in `{function.__name__}`, which saves a tensor")
+    if function and stops_early(call):
+        words = f"it ends in `{function.__name__}`, which saves a tensor"
+        if_differentiated(
+            call, only_if(words, of_function(function.forward, "uses", "save_for_backward"))
+        )
 
 
 def if_differentiated_again(call, words):
@@ -138,13 +139,10 @@ def is_in_checkpoint(call):
 def saved_tensors_are_read_twice(call):
     """In a non-reentrant checkpoint, a custom Function reads `ctx.saved_tensors` more than once."""
     is_torchs = call.owner.__module__.startswith("torch.")
-    if (
-        not is_torchs
-        and uses_name(call.owner.backward, "saved_tensors") > 1
-        and is_in_checkpoint(call)
-    ):
+    if not is_torchs and is_in_checkpoint(call):
+        words = f"`{call.owner.__name__}` reads `saved_tensors` twice in a checkpoint"
         if_differentiated(
-            call, f"`{call.owner.__name__}` reads `saved_tensors` twice in a checkpoint"
+            call, only_if(words, of_function(call.owner.backward, "uses_twice", "saved_tensors"))
         )
 
 
@@ -224,8 +222,10 @@ def non_reentrant_under_autocast(call):
 def cpu_autocast_without_dtype(call):
     """A `with` block enters the CPU's autocast without naming a dtype."""
     is_default = call.given.get("device_type") == "cpu" and "dtype" not in call.given
-    if is_default and call.given.get("enabled", True) and call.source.lstrip().startswith("with "):
-        return "it enters the CPU's autocast without naming a dtype"
+    if is_default and call.given.get("enabled", True) and not call.is_torchs:
+        return only_if(
+            "it enters the CPU's autocast without naming a dtype", of_call(call, "is_entered")
+        )
     return None
 
 
@@ -234,17 +234,20 @@ def function_needs_default_device(call):
     """A non-reentrant checkpoint runs under a default device, and its function makes a tensor
     without naming a device."""
     has_mode = getattr(torch._C, "_len_torch_function_stack", int)
-    if is_non_reentrant(call) and has_mode() and leaves_device_out(function_of(call)):
-        if_differentiated(call, "its function makes a tensor on the default device")
+    if is_non_reentrant(call) and has_mode():
+        makes = any_of(of_function(f, "leaves_device_out") for f in with_closure(function_of(call)))
+        if_differentiated(call, only_if("its function makes a tensor on the default device", makes))
 
 
 @trigger("selective-checkpoint-asks-after-the-op", calls=SELECTING)
 def policy_reads_inplace_arguments(call):
     """A selective checkpoint's policy names an in-place op, and reads the op's arguments."""
     policy = call.argument(0, "policy_fn_or_list")
-    if items_read(policy, 2) and re.search(r"aten\.\w+_\.", source_of(policy)):
-        return "its policy reads the arguments of an in-place op"
-    return None
+    return only_if(
+        "its policy reads the arguments of an in-place op",
+        of_argument(policy, 2, "reads"),
+        of_function(policy, "names_inplace_op"),
+    )
 
 
 @noting("selective-checkpoint-replays-by-index", calls=SELECTING)

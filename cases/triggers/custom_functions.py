@@ -1,7 +1,6 @@
 """What a custom `autograd.Function` is given, keeps and edits, and how long its node lives."""
 
 import inspect
-import re
 import weakref
 
 import torch
@@ -10,11 +9,10 @@ from torch.autograd.function import BackwardCFunction
 from torchmatrix.probe.check.conditions import edits_of, if_differentiated, tensors_in
 from torchmatrix.probe.check.marks import noting, trigger
 from torchmatrix.probe.check.memory import Memory
-from torchmatrix.probe.check.reading import source_of, uses_name
+from torchmatrix.probe.check.questions import of_call, of_function, only_if
 
 APPLYING = "torch.autograd.Function.apply"
 EDGE = "torch.autograd.graph.get_gradient_edge"
-KEEPS_NODE = re.compile(r"(=|\.append\()[^=]*\.grad_fn(\]|\)|,.*)?\s*$")
 OUTPUTS = Memory()  # for the node of a gradient edge, the output that it was taken of
 
 
@@ -33,16 +31,16 @@ def is_torchs(kind):
 @trigger("graph-keeps-original-tensor", calls=APPLYING, cases=["saved-parameter-attributes"])
 def backward_reads_attribute(call):
     """A custom Function's backward names an attribute that the program set on a saved input."""
-    backward = call.owner.backward
     for name in (name for tensor in inputs_of(call) for name in vars(tensor)):
-        if uses_name(backward, "saved_tensors") and name in source_of(backward):
-            if_differentiated(call, f"its backward reads `{name}` of a saved tensor")
+        reads = [of_function(call.owner.backward, "uses", one) for one in ("saved_tensors", name)]
+        if_differentiated(call, only_if(f"its backward reads `{name}` of a saved tensor", *reads))
 
 
 def if_view_is_edited(call, views, words):
-    if views and call.grad_enabled and uses_name(call.owner.forward, "mark_dirty"):
+    if views and call.grad_enabled:
         edits = list(map(edits_of, views))
-        call.on_return(lambda: any(count() for count in edits) and words)
+        found = only_if(words, of_function(call.owner.forward, "uses", "mark_dirty"))
+        call.on_return(lambda: any(count() for count in edits) and found)
 
 
 @trigger("function-refuses-dirty-leaf-view", calls=APPLYING)
@@ -56,8 +54,8 @@ def view_of_leaf_is_edited(call):
 def saved_view_is_edited(call):
     """A custom Function edits a view in place, and saves a tensor."""
     views = [x for x in inputs_of(call) if x.requires_grad and x._is_view()]
-    if views and uses_name(call.owner.forward, "save_for_backward"):
-        if_view_is_edited(call, views, "it edits a view in place and saves it")
+    saves = of_function(call.owner.forward, "uses", "save_for_backward")
+    if_view_is_edited(call, views, only_if("it edits a view in place and saves it", saves))
 
 
 @trigger("function-apply-takes-keywords", calls=APPLYING)
@@ -91,8 +89,8 @@ def output_is_kept_on_context(call):
 @trigger("custom-node-outlives-its-output", calls="torch.Tensor.grad_fn", after=True)
 def custom_node_is_kept(call):
     """The program stores the `grad_fn` of a custom Function's output."""
-    if isinstance(call.result, BackwardCFunction) and "weakref" not in call.source:
-        return KEEPS_NODE.search(call.source) and "it stores the node of a custom Function"
+    if isinstance(call.result, BackwardCFunction):
+        return only_if("it stores the node of a custom Function", of_call(call, "is_stored"))
     return None
 
 

@@ -12,14 +12,14 @@ from torch.utils.data._utils.collate import default_collate
 from torchmatrix.probe.check.conditions import is_seeded
 from torchmatrix.probe.check.marks import noting, trigger
 from torchmatrix.probe.check.memory import Memory
-from torchmatrix.probe.check.reading import source_of
+from torchmatrix.probe.check.questions import any_of, of_function, only_if
 
 LOADER = "torch.utils.data.DataLoader"
 FETCHING = [
     f"torch.utils.data._utils.fetch.{kind}.fetch"
     for kind in ("_MapDatasetFetcher", "_IterableDatasetFetcher")
 ]
-SEEN = defaultdict(Memory)  # for each question, the fetchers whose first batch it was asked of
+SEEN = Memory()  # the fetchers that have given their first batch
 GIVEN_GENERATOR = Memory()  # samplers
 SHUFFLED = deque(maxlen=16)  # the generators of the latest epochs, which several loaders may share
 
@@ -54,11 +54,12 @@ def wrapper_forwards_to_subset(call):
     """A loader batches a dataset that holds a `Subset`, and hands unknown attributes on."""
     dataset = call.given.get("dataset")
     kind = type(dataset)
-    if "getattr(" not in source_of(getattr(kind, "__getattr__", None)):
+    if not hasattr(kind, "__getattr__"):
         return None
     holds_subset = any(isinstance(one, data.Subset) for one in datasets_in(dataset)[1:])
     if holds_subset and not hasattr(kind, "__getitems__") and call.given.get("batch_size", 1):
-        return f"`{kind.__name__}` hands `__getitems__` on to a `Subset`"
+        words = f"`{kind.__name__}` hands `__getitems__` on to a `Subset`"
+        return only_if(words, of_function(kind.__getattr__, "uses", "getattr"))
     return None
 
 
@@ -72,9 +73,8 @@ def parts_of(sample):
 def ask_of_first_sample(call, question):
     """Only the collate function sees the samples, and reading the dataset again would alter it."""
     fetcher, collate = call.owner, call.owner.collate_fn
-    if fetcher in SEEN[question] or inspect.unwrap(collate) is not default_collate:
+    if fetcher in SEEN or inspect.unwrap(collate) is not default_collate:
         return
-    SEEN[question][fetcher] = True
     samples = []
 
     def listening(batch):
@@ -82,7 +82,7 @@ def ask_of_first_sample(call, question):
         return collate(batch)
 
     def answer():
-        fetcher.collate_fn = default_collate
+        fetcher.collate_fn, SEEN[fetcher] = default_collate, True
         return next(filter(None, map(question, parts_of(samples))), None)
 
     listening.__wrapped__ = collate
@@ -120,17 +120,7 @@ def byte_string(part):
     return isinstance(part, bytes) and "a sample holds `bytes`"
 
 
-def bytes_to_split(part):
-    """Each question is asked once of a loader, so each cause needs its own."""
-    return byte_string(part)
-
-
 @trigger("collate-splits-bytes", calls=FETCHING)
-def sample_is_bytes_to_split(call):
-    """The default collate function gets `bytes`."""
-    ask_of_first_sample(call, bytes_to_split)
-
-
 @trigger("collate-keeps-bytes", calls=FETCHING)
 def sample_is_bytes(call):
     """The default collate function gets `bytes`."""
@@ -170,14 +160,14 @@ def out_is_flat(call):
 )
 def next_method_is_called(call):
     """The program calls `.next()` on a loader's iterator."""
-    return not call.is_guarded and "it calls `.next()`"
+    return "it calls `.next()`"
 
 
 @trigger("prefetch-factor-defaults-to-none", calls=LOADER)
 def prefetch_factor_without_workers(call):
     """A loader without workers is given `prefetch_factor`."""
     factor = call.given.get("prefetch_factor", 0)
-    is_changed = factor in (2, None) and not call.given.get("num_workers") and not call.is_guarded
+    is_changed = factor in (2, None) and not call.given.get("num_workers")
     return is_changed and f"it passes `prefetch_factor={factor}` with no workers"
 
 
@@ -197,14 +187,18 @@ def memory_is_pinned_without_gpu(call):
 
 @trigger("workers-seed-numpy", calls=LOADER)
 def workers_draw_from_numpy(call):
-    """A loader has workers and no `worker_init_fn`, and its dataset's code names `np.random`."""
+    """A loader has workers and no `worker_init_fn`, and its dataset's code uses `numpy.random`."""
     if not call.given.get("num_workers") or call.given.get("worker_init_fn"):
         return None
-    for dataset in datasets_in(call.given["dataset"]) if "numpy" in sys.modules else ():
-        code = "".join(map(source_of, vars(type(dataset)).values()))
-        if "np.random." in code or "numpy.random." in code:
-            return f"`{type(dataset).__name__}` draws from NumPy in a worker"
-    return None
+    datasets = datasets_in(call.given["dataset"]) if "numpy" in sys.modules else ()
+    methods = [
+        one
+        for dataset in datasets
+        for one in vars(type(dataset)).values()
+        if inspect.isfunction(one)
+    ]
+    draws = any_of(of_function(method, "uses_module", "numpy.random") for method in methods)
+    return methods and only_if("its dataset draws from NumPy in a worker", draws)
 
 
 def sampler_of(loader):
@@ -274,7 +268,7 @@ def base_sampler_gets_argument(call):
     kinds = [kind for kind in type(call.owner).__mro__ if kind.__module__.startswith("torch.")]
     is_direct = kinds[0] is data.Sampler
     is_given = len(call.arguments) > 1 or bool(call.keywords)
-    return is_direct and is_given and not call.is_guarded and "it passes `data_source` to `Sampler`"
+    return is_direct and is_given and "it passes `data_source` to `Sampler`"
 
 
 @trigger("random-sampler-takes-num-samples", calls="torch.utils.data.RandomSampler")

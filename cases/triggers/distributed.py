@@ -1,26 +1,20 @@
 """Process groups, the launcher, and the options and private parts of DDP."""
 
 import inspect
-import re
 import sys
 
 import torch.distributed as dist
 from torch import nn
 
 from torchmatrix.probe.check.marks import noting, trigger
-from torchmatrix.probe.check.spelling import (
-    calling_file,
-    calling_scope,
-    has_fallback,
-    place_of_line,
-)
+from torchmatrix.probe.check.questions import any_of, no, of_call, only_if
 
 DDP = "torch.nn.parallel.DistributedDataParallel"
 CHECKPOINTED = []  # during a forward pass of DDP, one set: the blocks that it has checkpointed
 
 
 def by_name(call):
-    return not call.is_guarded and f"it uses `{call.name.rpartition('.')[2]}`"
+    return f"it uses `{call.name.rpartition('.')[2]}`"
 
 
 def is_gloo(call):
@@ -30,10 +24,10 @@ def is_gloo(call):
 @trigger("ddp-deprecates-broadcast-buffers", calls=DDP)
 def broadcast_buffers_is_passed(call):
     """DDP is given `broadcast_buffers` by name."""
-    is_passed = "broadcast_buffers" in call.keywords
-    if is_passed and not has_fallback(call, "forward_sync_buffers"):
-        return "it passes `broadcast_buffers`"
-    return None
+    if "broadcast_buffers" not in call.keywords:
+        return None
+    tests = (of_call(call, "function_tests_for", "forward_sync_buffers", frame=n) for n in (0, 1))
+    return only_if("it passes `broadcast_buffers`", no(any_of(tests)))
 
 
 @trigger("ddp-loses-sync-params", calls=f"read {DDP}._sync_params")
@@ -41,7 +35,7 @@ def broadcast_buffers_is_passed(call):
 @trigger("ddp-loses-replicated-module", calls=f"read {DDP}._use_replicated_tensor_module")
 @trigger("sync-norm-loses-gpu-count", calls="read torch.nn.SyncBatchNorm._specify_ddp_gpu_num")
 def private_attribute_is_read(call):
-    """The program reads this private attribute, with no fallback."""
+    """The program reads this private attribute."""
     return by_name(call)
 
 
@@ -50,12 +44,16 @@ def private_attribute_is_read(call):
     calls=["torch.distributed.get_rank", "torch.distributed.get_world_size"],
 )
 def rank_is_asked_without_group(call):
-    """The rank or the world size is asked for with no process group, in a file that handles
+    """The rank or the world size is asked for with no process group, where the program handles
     `RuntimeError`."""
     if dist.is_initialized() or call.is_torchs:
         return None
-    is_handled = re.search(r"except\b(?!.*ValueError).*\bRuntimeError", calling_file(call))
-    return is_handled and "there is no process group, and the program expects a `RuntimeError`"
+    handlers = (
+        of_call(call, "expects", ("RuntimeError",), "ValueError", frame=n) for n in range(3)
+    )
+    return only_if(
+        "there is no process group, and the program expects a `RuntimeError`", any_of(handlers)
+    )
 
 
 @trigger("gloo-averages", calls="torch.distributed.all_reduce")
@@ -117,14 +115,10 @@ def only_underscored_rank_is_declared(call):
     launched with one of them or never reads `LOCAL_RANK`."""
     if call.place.library or not call.place.at:
         return None
-    lines = calling_scope(call)
-    code = "".join(lines.values())
-    if "--local-rank" in code or not re.search(r"add_argument\(\s*[\"']--local_rank", code):
-        return None
-    is_launched = any(re.match("--local[-_]rank", argument) for argument in sys.argv)
-    number = next(n for n, text in lines.items() if re.search(r"[\"']--local_rank", text))
-    place = (is_launched or "LOCAL_RANK" not in code) and place_of_line(call, number)
-    return place and place.says("it accepts the launcher's rank only as `--local_rank`")
+    questions = [of_call(call, "declares_option", "--local_rank", "--local-rank")]
+    if not any(argument.startswith(("--local-rank", "--local_rank")) for argument in sys.argv):
+        questions.append(no(of_call(call, "file_quotes", "LOCAL_RANK")))
+    return only_if("it accepts the launcher's rank only as `--local_rank`", *questions)
 
 
 @trigger("collective-drops-hooks", calls="torch.distributed.broadcast")

@@ -1,12 +1,10 @@
 """What copying, pickling and loading keep of a tensor."""
 
-import re
-
 import torch
 
 from torchmatrix.probe.check.conditions import tensors_in
 from torchmatrix.probe.check.marks import trigger, undetectable
-from torchmatrix.probe.check.reading import program_lines
+from torchmatrix.probe.check.questions import no, of_call, only_if
 
 PICKLING = ["torch.Tensor.__reduce_ex__", "torch.nn.Parameter.__reduce_ex__", "torch.save"]
 COPYING = "torch.Tensor.__deepcopy__"
@@ -15,32 +13,34 @@ COPYING = "torch.Tensor.__deepcopy__"
 def attribute_at_stake(tensor):
     """Libraries leave flags on parameters, and nothing depends on a copy having those."""
     if type(tensor) in (torch.Tensor, torch.nn.Parameter):
-        name = next((k for k, value in vars(tensor).items() if not isinstance(value, bool)), None)
-        if name and not re.search(r"\bvars\(|__dict__", program_lines(3)):
-            return name
+        return next((k for k, value in vars(tensor).items() if not isinstance(value, bool)), None)
     return None
+
+
+def unless_taken_along(call, words):
+    return only_if(words, no(of_call(call, "attributes_go_separately")))
 
 
 @trigger("pickle-keeps-tensor-attributes", calls=PICKLING)
 def tensor_with_attribute_is_pickled(call):
     """A tensor that has an attribute of the program's own is pickled or saved."""
     name = next(filter(None, map(attribute_at_stake, tensors_in(call.argument(0, "obj")))), None)
-    return name and f"it pickles a tensor that has the attribute `{name}`"
+    return name and unless_taken_along(call, f"it pickles a tensor that has the attribute `{name}`")
 
 
 @trigger("deepcopy-keeps-tensor-attributes", calls=COPYING)
 def tensor_with_attribute_is_copied(call):
     """A plain tensor that has an attribute of the program's own is deep-copied."""
     name = attribute_at_stake(call.owner)
-    return name and f"it copies a tensor that has the attribute `{name}`"
+    return name and unless_taken_along(call, f"it copies a tensor that has the attribute `{name}`")
 
 
 @trigger("deepcopy-keeps-sparse-requires-grad", calls=COPYING)
 def sparse_leaf_is_copied(call):
     """A sparse tensor that needs a gradient is deep-copied, and the copy is not told so again."""
-    is_trained = call.owner.is_sparse and call.owner.requires_grad
-    if is_trained and "requires_grad_(" not in program_lines(2):
-        return "it copies a sparse tensor that needs a gradient"
+    if call.owner.is_sparse and call.owner.requires_grad:
+        is_told = of_call(call, "part_goes_to", "requires_grad_")
+        return only_if("it copies a sparse tensor that needs a gradient", no(is_told))
     return None
 
 

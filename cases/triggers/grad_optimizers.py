@@ -5,6 +5,8 @@ import weakref
 from torchmatrix.probe.check.conditions import name_of, parameters_of, tensors_in
 from torchmatrix.probe.check.marks import noting, trigger, undetectable
 from torchmatrix.probe.check.memory import Memory
+from torchmatrix.probe.check.optimizers import steps_with_foreach
+from torchmatrix.probe.check.questions import of_call, only_if
 
 ADAMS = [f"torch.optim.{name}.step" for name in ("Adam", "AdamW", "Adamax", "NAdam", "RAdam")]
 DECAYING = [f"torch.optim.{name}.step" for name in ("Adam", "Adamax", "NAdam", "RAdam")]
@@ -13,6 +15,7 @@ DECAYED_BY_ASGD, DECAYED = Memory(), Memory()  # for a parameter, the step and w
 MADE_ITS_STATE = Memory()  # optimisers that have stepped or loaded
 HOLDERS = Memory()  # for a tensor of an optimiser's state, the optimiser and the step of its load
 SUCCEEDED = Memory()  # for an optimiser, where another took over its parameters and its state
+LOADED = Memory()  # for an optimiser, a tensor of its last load and the place, until it steps
 LOADING = "torch.optim.Optimizer.load_state_dict"
 STILL_IN_USE = "it loads state that another optimiser still uses"
 
@@ -46,6 +49,21 @@ def state_is_in_use(call):
     return None
 
 
+@trigger("optimizer-load-shares-tensors", calls=[LOADING, "torch.optim.Optimizer.step"])
+def loaded_state_is_read_again(call):
+    """An optimiser steps after it has loaded a state that the program holds, and reads again."""
+    if call.name == LOADING:
+        tensor = next(iter(tensors_in(call.argument(1, "state_dict", {}).get("state"))), None)
+        LOADED[call.owner] = tensor is not None and (weakref.ref(tensor), call.place)
+    elif loaded := LOADED.get(call.owner):
+        LOADED.forget(call.owner)
+        reference, place = loaded
+        found = place.says("the program reads the loaded state again, and a step may change it")
+        is_read = of_call(place, "argument_is_read_later", "state")
+        return reference() is not None and only_if(found, is_read)
+    return None
+
+
 @trigger("sgd-maximize-negates-gradient-first", calls="torch.optim.SGD.step")
 def maximize_with_weight_decay(call):
     """SGD steps with both `maximize` and `weight_decay`."""
@@ -56,7 +74,7 @@ def maximize_with_weight_decay(call):
 
 def note_decayed(call, notes):
     for group in call.owner.param_groups:
-        if group.get("foreach") and group.get("weight_decay") and not group.get("maximize"):
+        if group.get("weight_decay") and not group.get("maximize") and steps_with_foreach(group):
             for parameter in (p for p in group["params"] if p.grad is not None):
                 notes[parameter] = call.place, (parameter.grad._cdata, parameter.grad._version)
 
@@ -83,13 +101,13 @@ def note_decayed_by_others(call):
 
 @trigger("foreach-asgd-leaves-grad", calls="torch.Tensor.grad", after=True)
 def read_after_asgd(call):
-    """The program reads `.grad` after a step of ASGD with `foreach=True` and weight decay."""
+    """The program reads `.grad` after a `foreach` step of ASGD with weight decay."""
     return read_after_step(call, DECAYED_BY_ASGD)
 
 
 @trigger("foreach-decay-leaves-grad", calls="torch.Tensor.grad", after=True)
 def read_after_foreach_step(call):
-    """The program reads `.grad` after a step with `foreach=True` and weight decay."""
+    """The program reads `.grad` after a `foreach` step, as on CUDA, with weight decay."""
     return read_after_step(call, DECAYED)
 
 

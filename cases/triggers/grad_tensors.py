@@ -1,7 +1,5 @@
 """Whether a tensor gets a `.grad`, and what kind of tensor that is."""
 
-import re
-
 import torch
 
 from torchmatrix.probe.check.conditions import (
@@ -13,9 +11,8 @@ from torchmatrix.probe.check.conditions import (
 )
 from torchmatrix.probe.check.marks import noting, trigger
 from torchmatrix.probe.check.memory import Memory
-from torchmatrix.probe.check.reading import drops_result
+from torchmatrix.probe.check.questions import no, of_call, only_if
 
-SETS_ATTRIBUTE = re.compile(r"\.grad\.(?!data\b|requires_grad\b)\w+\s*=[^=]")
 CASTING = op("linear", "conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d")
 LEAVING_AUTOCAST = ["torch.autocast.__exit__", "torch.cuda.amp.autocast.__exit__"]
 ASSIGNED = Memory()  # tensors whose `.grad` the program has assigned
@@ -27,7 +24,8 @@ FIRST_CASTS = {}  # for the id of a weight in the cache of autocast, whether its
 @trigger("tensor-keeps-its-python-object", calls="torch.Tensor.grad")
 def attribute_is_set_on_grad(call):
     """The program sets an attribute of its own on a `.grad` that it does not hold."""
-    return SETS_ATTRIBUTE.search(call.source) and "it sets an attribute on `.grad`"
+    sets = of_call(call, "gets_own_attribute", "data", "requires_grad")
+    return only_if("it sets an attribute on `.grad`", sets)
 
 
 @noting("grad-layout-ignores-unit-dimensions", calls="torch.Tensor.grad=")
@@ -38,8 +36,9 @@ def note_assigned(call):
 @trigger("grad-layout-ignores-unit-dimensions", calls="torch.Tensor.grad")
 def strides_are_read(call):
     """The program reads the strides of a gradient that has a dimension of size one."""
-    if ".grad.stride(" in call.source and 1 in call.owner.shape and call.owner not in ASSIGNED:
-        return "it reads the strides of a gradient that has a dimension of size one"
+    if 1 in call.owner.shape and call.owner not in ASSIGNED:
+        words = "it reads the strides of a gradient that has a dimension of size one"
+        return only_if(words, of_call(call, "goes_to", "stride"))
     return None
 
 
@@ -68,10 +67,9 @@ def subclass_result_is_kept(call):
     """The program goes on with what `requires_grad_()` returns for a tensor subclass."""
     is_subclass = type(call.owner) is not torch.Tensor
     if is_subclass and not isinstance(call.owner, torch.nn.Parameter) and not call.is_torchs:
-        is_kept = call.argument(1, "requires_grad", True) and not drops_result(
-            call.source, "requires_grad_"
-        )
-        return is_kept and f"it goes on with what this returns for a `{type(call.owner).__name__}`"
+        words = f"it goes on with what this returns for a `{type(call.owner).__name__}`"
+        is_kept = no(of_call(call, "is_dropped"))
+        return call.argument(1, "requires_grad", True) and only_if(words, is_kept)
     return None
 
 

@@ -4,9 +4,10 @@ from torch import nn
 from torch.nn.modules import module as modules
 
 from torchmatrix.probe.check.conditions import needs_grad, parameters_of
+from torchmatrix.probe.check.functions import is_running
 from torchmatrix.probe.check.marks import noting, trigger
 from torchmatrix.probe.check.memory import Memory
-from torchmatrix.probe.check.reading import is_running, items_read
+from torchmatrix.probe.check.questions import any_of, of_argument, only_if
 
 ENCODER_LAYER = "torch.nn.TransformerEncoderLayer.__call__"
 CHOSE_NESTING = Memory()  # encoders that were given `enable_nested_tensor`
@@ -90,8 +91,7 @@ def hooked_layer_gets_padded_batch(call):
 )
 def hook_reads_attention_weights(call):
     """A forward hook on the attention of a Transformer layer reads more than its first output."""
-    for attention in call.owner.children():
-        hooks = attention._forward_hooks if isinstance(attention, nn.MultiheadAttention) else {}
-        if any(items_read(hook, 2) - {0} for hook in hooks.values()):
-            return "a forward hook on this layer's attention reads its weights"
-    return None
+    attentions = (one for one in call.owner.children() if isinstance(one, nn.MultiheadAttention))
+    hooks = [hook for attention in attentions for hook in attention._forward_hooks.values()]
+    reads = any_of(of_argument(hook, 2, "reads_past_first_item") for hook in hooks)
+    return hooks and only_if("a forward hook on this layer's attention reads its weights", reads)

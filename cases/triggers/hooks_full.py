@@ -4,21 +4,13 @@ torch makes a `BackwardHook` for each call of a module that has one. Watching th
 modules nothing.
 """
 
-import re
-
 import torch
 
 from torchmatrix.probe.check.conditions import edits_of, name_later, needs_grad
 from torchmatrix.probe.check.marks import noting, trigger, undetectable
 from torchmatrix.probe.check.memory import Memory
 from torchmatrix.probe.check.nodes import Spot
-from torchmatrix.probe.check.reading import (
-    edits_argument,
-    parameter_of,
-    program_lines,
-    returns_value,
-    source_of,
-)
+from torchmatrix.probe.check.questions import any_of, no, of_argument, of_call, of_function, only_if
 
 ENTERING = "torch.utils.hooks.BackwardHook.setup_input_hook"
 LEAVING = "torch.utils.hooks.BackwardHook.setup_output_hook"
@@ -45,8 +37,8 @@ def finding(call, words):
     return REGISTERED.get(module, call.place).says(lambda: words.format(name()))
 
 
-def if_backward_passes(call, words):
-    found = finding(call, words)
+def if_backward_passes(call, words, *questions):
+    found = only_if(finding(call, words), *questions)
     call.on_backward(call.result, lambda _: found)
 
 
@@ -56,6 +48,10 @@ def inputs_of(call):
 
 def pre_hooks_of(call):
     return getattr(call.owner, "user_pre_hooks", ())
+
+
+def a_pre_hook_returns(call):
+    return any_of(of_function(hook, "returns_value") for hook in pre_hooks_of(call))
 
 
 def has_constant_inputs(call):
@@ -90,15 +86,18 @@ def pre_hook_alone_without_input_grad(call):
 @trigger("backward-pre-hook-result-applied", calls=LEAVING, after=True)
 def pre_hook_returns(call):
     """A full backward pre-hook returns a gradient."""
-    if not has_constant_inputs(call) and any(map(returns_value, pre_hooks_of(call))):
-        if_backward_passes(call, "the backward pre-hook of {} returns a gradient")
+    if not has_constant_inputs(call) and pre_hooks_of(call):
+        if_backward_passes(
+            call, "the backward pre-hook of {} returns a gradient", a_pre_hook_returns(call)
+        )
 
 
 @trigger("backward-pre-hook-result-without-input-grad", calls=LEAVING, after=True)
 def pre_hook_returns_without_input_grad(call):
     """A full backward pre-hook returns a gradient, and no input of its module needs one."""
-    if has_constant_inputs(call) and any(map(returns_value, pre_hooks_of(call))):
-        if_backward_passes(call, "the pre-hook of {} returns a gradient, and no input needs one")
+    if has_constant_inputs(call) and pre_hooks_of(call):
+        words = "the pre-hook of {} returns a gradient, and no input needs one"
+        if_backward_passes(call, words, a_pre_hook_returns(call))
 
 
 @trigger(
@@ -186,14 +185,10 @@ def output_is_named_tuple(call):
     it."""
     output = call.arguments[1]
     is_named = isinstance(output, tuple) and hasattr(output, "_make")
-    if (
-        is_named
-        and needs_grad(call, output)
-        and f"{type(output).__name__}(*" not in program_lines()
-    ):
-        return (
-            f"a module with a full backward hook returns the named tuple `{type(output).__name__}`"
-        )
+    if is_named and needs_grad(call, output):
+        name = type(output).__name__
+        words = f"a module with a full backward hook returns the named tuple `{name}`"
+        return only_if(words, no(of_call(call, "goes_to", name, "_make")))
     return None
 
 
@@ -212,6 +207,12 @@ def constant_positions(call):
     return [i for i, x in enumerate(arguments) if torch.is_tensor(x) and not x.requires_grad]
 
 
+def if_constant_input(call, question, verb):
+    asked = [of_argument(call.owner.module, at, question) for at in constant_positions(call)]
+    words = f"a module with a full backward hook {verb} an input that needs no gradient"
+    return asked and only_if(words, any_of(asked))
+
+
 @trigger(
     "custom-function-views-constant-inputs",
     calls=ENTERING,
@@ -219,11 +220,7 @@ def constant_positions(call):
 )
 def constant_input_is_edited(call):
     """A module with a full backward hook writes into an input that needs no gradient."""
-    module = call.owner.module
-    for position in constant_positions(call):
-        if edits_argument(module, position):
-            return f"a module with a full backward hook edits `{parameter_of(module, position)}`"
-    return None
+    return if_constant_input(call, "edits", "edits")
 
 
 @trigger(
@@ -232,12 +229,7 @@ def constant_input_is_edited(call):
 def constant_input_is_kept(call):
     """A module with a full backward hook keeps an input that needs no gradient, or asks for its
     identity."""
-    module = call.owner.module
-    for name in (parameter_of(module, position) for position in constant_positions(call)):
-        by_identity = rf"self\.\w+ = {name}\n|\b{name} is (?!None|not None)|\bid\({name}\)"
-        if re.search(by_identity, source_of(module)):
-            return f"a module with a full backward hook goes by the identity of `{name}`"
-    return None
+    return if_constant_input(call, "goes_by_identity", "goes by the identity of")
 
 
 undetectable(
@@ -254,10 +246,7 @@ def subclass_passes_through(call):
     inputs = inputs_of(call)
     kinds = [type(x) for x in inputs if not isinstance(x, torch.nn.Parameter)]
     kind = next((kind for kind in kinds if kind is not torch.Tensor), None)
-    if (
-        kind
-        and needs_grad(call, inputs)
-        and not re.search(r"as_subclass\([\w.]+\)$", program_lines())
-    ):
-        return f"a `{kind.__name__}` enters a module with a full backward hook"
+    if kind and needs_grad(call, inputs):
+        words = f"a `{kind.__name__}` enters a module with a full backward hook"
+        return only_if(words, no(of_call(call, "goes_to", "as_subclass")))
     return None

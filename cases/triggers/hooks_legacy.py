@@ -8,10 +8,11 @@ import torch
 from torch import nn
 
 from torchmatrix.probe.check.conditions import name_later, op
+from torchmatrix.probe.check.functions import code_of
 from torchmatrix.probe.check.marks import noting, trigger
 from torchmatrix.probe.check.memory import Memory
 from torchmatrix.probe.check.nodes import Spot
-from torchmatrix.probe.check.reading import items_read
+from torchmatrix.probe.check.questions import any_of, of_argument, of_call, only_if
 
 # torch calls this once it has put a module's legacy hooks on a node, and for no other module.
 HOOKED = "torch.nn.Module._maybe_warn_non_full_backward_hook"
@@ -43,27 +44,31 @@ def output_of(call):
     return output[0] if isinstance(output, tuple) else output
 
 
-def gradients_read(call):
-    """The items of `grad_input` that the module's hooks read."""
-    return set().union(*(items_read(hook, 1) for hook in call.owner._get_backward_hooks()[1]))
+def hooks_of(call):
+    return call.owner._get_backward_hooks()[1]
+
+
+def a_hook(hooks, question, *details):
+    """A question about what they do with `grad_input`."""
+    return any_of(of_argument(hook, 1, question, *details) for hook in hooks)
 
 
 def last_layer(module):
     return last_layer(module[-1]) if isinstance(module, nn.Sequential) and len(module) else module
 
 
-def if_hook_reads(call, kinds, what):
-    if isinstance(last_layer(call.owner), kinds) and gradients_read(call):
+def if_hook_reads(call, kinds, what, question="reads"):
+    if isinstance(last_layer(call.owner), kinds):
         name = name_later(call.owner)
         found = place_of(call).says(lambda: f"the hook reads `grad_input` of {name()}, {what}")
-        call.on_backward(output_of(call), lambda _: found)
+        asked = only_if(found, a_hook(hooks_of(call), question))
+        call.on_backward(output_of(call), lambda _: asked)
 
 
 @trigger("prelu-node-takes-reshaped-weight", calls=HOOKED)
 def hook_on_prelu(call):
     """A legacy backward hook on `PReLU` reads the weight's gradient."""
-    if gradients_read(call) - {0}:
-        if_hook_reads(call, nn.PReLU, "a `PReLU`")
+    if_hook_reads(call, nn.PReLU, "a `PReLU`", "reads_past_first_item")
 
 
 @trigger("convolution-is-one-node", calls=HOOKED, cases=["legacy-hook-on-conv1d"])
@@ -99,7 +104,9 @@ def hook_on_linear_of_other_rank(call):
 def hook_on_lstm(call):
     """A legacy backward hook reads `grad_input` of a float32 LSTM on the CPU."""
     output = output_of(call)
-    is_fused = torch.is_tensor(output) and output.dtype == torch.float32 and not output.is_cuda
+    is_fused = (
+        torch.is_tensor(output) and output.dtype == torch.float32 and output.device.type == "cpu"
+    )
     if is_fused and torch.backends.mkldnn.enabled:
         if_hook_reads(call, nn.LSTM, "an LSTM on the CPU")
 
@@ -121,14 +128,15 @@ def unrequested(node, backward):
     }
 
 
-def if_gradient_is_unrequested(call, output, read, place):
+def if_gradient_is_unrequested(call, output, place, reads):
+    """`reads` gives the question whether the hook reads one of some positions."""
     spot = Spot(output)
     found = place.says("the hook reads a gradient that a backward for chosen inputs does not need")
 
     def check(backward):
         node = spot.node_in(backward) if backward.inputs else None
-        skipped = set() if node is None else unrequested(node, backward)
-        return bool(skipped if None in read else skipped & read) and found
+        skipped = () if node is None else sorted(unrequested(node, backward))
+        return skipped and only_if(found, reads(skipped))
 
     call.on_backward(output, check)
 
@@ -140,13 +148,16 @@ def if_gradient_is_unrequested(call, output, read, place):
 )
 def legacy_hook_reads_unrequested(call):
     """A legacy backward hook reads a gradient that `autograd.grad` or `inputs=` did not ask for."""
-    output, read = output_of(call), gradients_read(call)
-    if read and torch.is_tensor(output) and output.grad_fn is not None:
-        if_gradient_is_unrequested(call, output, read, place_of(call))
+    output = output_of(call)
+    if torch.is_tensor(output) and output.grad_fn is not None:
+        reads = [of_argument(hook, 1, "reads_item") for hook in hooks_of(call) if code_of(hook)]
+        if_gradient_is_unrequested(
+            call, output, place_of(call), lambda at: any_of((*one, *at) for one in reads)
+        )
 
 
 def hooks_its_node(call):
-    return call.result is not None and "grad_fn.register_hook(" in call.source
+    return of_call(call, "goes_to", "register_hook")
 
 
 @trigger(
@@ -157,8 +168,9 @@ def hooks_its_node(call):
 )
 def node_hook_gets_unrequested(call):
     """A hook on a `grad_fn` runs in a pass that asks for only some of that node's gradients."""
-    if hooks_its_node(call):
-        if_gradient_is_unrequested(call, call.owner, {None}, call.place)
+    if call.result is not None and not call.is_torchs:
+        question = hooks_its_node(call)
+        if_gradient_is_unrequested(call, call.owner, call.place, lambda _: question)
 
 
 @noting("convolution-is-one-node", calls=op("conv1d", "conv_transpose1d"), after=True)
@@ -175,7 +187,9 @@ def note_conv1d(call):
 )
 def node_hook_on_conv1d(call):
     """A hook is put on the `grad_fn` of a 1D convolution."""
-    return call.owner in FROM_CONV1D and hooks_its_node(call) and "it hooks a 1D convolution's node"
+    return call.owner in FROM_CONV1D and only_if(
+        "it hooks a 1D convolution's node", hooks_its_node(call)
+    )
 
 
 def is_left_to_its_hook(reference, place):

@@ -4,10 +4,10 @@ from types import SimpleNamespace
 
 import torch
 
-from torchmatrix.probe.check.conditions import parameters_of
+from torchmatrix.probe.check.conditions import elements_of, parameters_of, when
 from torchmatrix.probe.check.marks import noting, trigger
 from torchmatrix.probe.check.memory import Memory
-from torchmatrix.probe.check.reading import uses_name
+from torchmatrix.probe.check.questions import of_function, only_if
 
 SETTING_UP = ["torch.optim.Optimizer", "torch.optim.Optimizer.__setstate__"]
 ASSIGNING = "torch.optim.Optimizer.__setattr__"
@@ -41,14 +41,14 @@ def step_without_constructor(call):
     if not borrows_groups(call):
         return None
     step = type(call.owner).step
-    is_inherited = step.__module__.startswith("torch.optim.") or uses_name(step, "super")
     has_parent = any(
         kind.__module__.startswith("torch.optim.") and kind is not torch.optim.Optimizer
         for kind in type(call.owner).__mro__
     )
-    if is_inherited and has_parent:
-        return f"`{type(call.owner).__name__}` inherits `step()`, and skips `Optimizer.__init__`"
-    return None
+    words = f"`{type(call.owner).__name__}` inherits `step()`, and skips `Optimizer.__init__`"
+    if step.__module__.startswith("torch.optim."):
+        return has_parent and words
+    return has_parent and only_if(words, of_function(step, "uses", "super"))
 
 
 @noting("optimizer-state-dict-needs-hook-tables", calls=ASSIGNING)
@@ -78,8 +78,9 @@ def note_adam(call):
 @trigger("adamw-inherits-hooked-step", calls="torch.optim.AdamW.step")
 def hooked_subclass_steps(call):
     """A subclass of AdamW that has step hooks calls `super().step()`, and there is an Adam too."""
-    if SEEN.adam and has_step_hooks(call.owner) and uses_name(type(call.owner).step, "super"):
-        return f"`{type(call.owner).__name__}` has a step hook, and calls `super().step()`"
+    if SEEN.adam and has_step_hooks(call.owner):
+        words = f"`{type(call.owner).__name__}` has a step hook, and calls `super().step()`"
+        return only_if(words, of_function(type(call.owner).step, "uses", "super"))
     return None
 
 
@@ -91,6 +92,7 @@ def hooked_fused_adagrad_overflows(call):
     is_fused = isinstance(optimizer, torch.optim.Adagrad) and optimizer.defaults.get("fused")
     if is_fused and has_step_hooks(optimizer):
         grads = [p.grad for p in parameters_of(optimizer) if p.grad is not None]
-        if not all(grad.isfinite().all() for grad in grads):
-            return "a gradient overflows under a fused Adagrad that has a step hook"
+        flags = [elements_of(grad).isfinite().all().to(grads[0].device) for grad in grads]
+        words = "a gradient overflows under a fused Adagrad that has a step hook"
+        return flags and when(~torch.stack(flags), words)
     return None

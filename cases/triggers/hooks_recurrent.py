@@ -5,7 +5,7 @@ import torch
 from torchmatrix.probe.check.conditions import edits_of, if_differentiated, needs_grad
 from torchmatrix.probe.check.marks import trigger
 from torchmatrix.probe.check.nodes import whole_of
-from torchmatrix.probe.check.reading import uses_name
+from torchmatrix.probe.check.questions import any_of, of_function, only_if
 
 LSTM = "torch.nn.LSTM.__call__"
 
@@ -41,10 +41,12 @@ def lstm_is_differentiated_twice(call):
 
 @trigger("cpu-lstm-is-one-node", calls=LSTM, after=True, cases=["lstm-parameter-hook-order"])
 def order_of_hooks_is_recorded(call):
-    """Several parameters of a float32 LSTM on the CPU have hooks that append to a list."""
+    """Several parameters of a float32 LSTM on the CPU have hooks, and one appends to a list."""
     hooks = [hook for p in call.owner.parameters() for hook in (p._backward_hooks or {}).values()]
-    if sum(bool(uses_name(hook, "append")) for hook in hooks) > 1 and can_be_fused(call):
-        if_differentiated(call, "hooks on this LSTM's parameters record the order of their calls")
+    if len(hooks) > 1 and can_be_fused(call):
+        appends = any_of(of_function(hook, "uses", "append") for hook in hooks)
+        words = "hooks on this LSTM's parameters record the order of their calls"
+        if_differentiated(call, only_if(words, appends))
 
 
 @trigger("rnn-notices-replaced-weights", calls="torch.nn.RNNBase.__call__")

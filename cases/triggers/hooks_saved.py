@@ -3,8 +3,9 @@
 from types import SimpleNamespace
 
 from torchmatrix.probe.check.conditions import needs_grad
+from torchmatrix.probe.check.functions import with_closure
 from torchmatrix.probe.check.marks import noting, trigger, undetectable
-from torchmatrix.probe.check.reading import source_of
+from torchmatrix.probe.check.questions import any_of, no, of_function, only_if
 
 ENTERING = "torch.autograd.graph.saved_tensors_hooks.__enter__"
 LEAVING = "torch.autograd.graph.saved_tensors_hooks.__exit__"
@@ -32,9 +33,13 @@ def note_context(call):
 
 
 def own_pack_hook():
-    """The source of the pack hook in force, if it is the program's."""
+    """The pack hook in force, if it is the program's."""
     hook = IN_FORCE[-1].pack_hook if IN_FORCE else None
-    return "" if str(getattr(hook, "__module__", "")).startswith("torch.") else source_of(hook)
+    return None if str(getattr(hook, "__module__", "")).startswith("torch.") else hook
+
+
+def pack_hook_uses(*names):
+    return any_of(of_function(one, "uses", *names) for one in with_closure(own_pack_hook()))
 
 
 @trigger("saved-tensor-hooks-nest", calls=ENTERING)
@@ -47,9 +52,8 @@ def contexts_are_nested(call):
 def number_is_saved(call):
     """A tensor is multiplied by a Python number, under a pack hook that does not ask for sizes."""
     if IN_FORCE and isinstance(call.argument(1, "other"), (int, float)) and needs_grad(call):
-        source = own_pack_hook()
-        if source and not any(word in source for word in (".dim()", ".ndim", ".numel()")):
-            return "it multiplies by a Python number under a pack hook"
+        words = "it multiplies by a Python number under a pack hook"
+        return own_pack_hook() and only_if(words, no(pack_hook_uses("dim", "ndim", "numel")))
     return None
 
 
@@ -57,9 +61,10 @@ def number_is_saved(call):
 def both_operands_are_saved(call):
     """Two tensors that need gradients are multiplied, under a pack hook that appends to a list."""
     other = call.argument(1, "other")
-    if IN_FORCE and other is not call.input and ".append(" in own_pack_hook():
+    if IN_FORCE and other is not call.input and own_pack_hook():
         is_both = needs_grad(call, call.input) and needs_grad(call, other)
-        return is_both and "it saves both operands, under a pack hook that records their order"
+        words = "it saves both operands, under a pack hook that records their order"
+        return is_both and only_if(words, pack_hook_uses("append"))
     return None
 
 

@@ -4,7 +4,7 @@ from torch import nn
 
 from torchmatrix.probe.check.marks import noting, trigger, undetectable
 from torchmatrix.probe.check.memory import Memory
-from torchmatrix.probe.check.reading import code_of, drops_result, items_read, uses_name
+from torchmatrix.probe.check.questions import any_of, no, of_argument, of_call, of_function, only_if
 
 LOADING = "torch.nn.Module.load_state_dict"
 FORWARD_HOOKING = [f"torch.nn.Module.register_forward_{kind}" for kind in ("hook", "pre_hook")]
@@ -29,31 +29,32 @@ def loads_after_removal(call):
 def hooked_module_saves_itself(call):
     """A module with a `state_dict` pre-hook overrides `_save_to_state_dict` without calling it."""
     save = type(call.owner)._save_to_state_dict
-    is_own = save is not nn.Module._save_to_state_dict and not uses_name(
-        save, "_save_to_state_dict"
-    )
-    if is_own and vars(call.owner).get("_state_dict_pre_hooks"):
-        return f"`{type(call.owner).__name__}` has a pre-hook, and saves itself in its own way"
+    if save is not nn.Module._save_to_state_dict and vars(call.owner).get("_state_dict_pre_hooks"):
+        words = f"`{type(call.owner).__name__}` has a pre-hook, and saves itself in its own way"
+        return only_if(words, no(of_function(save, "uses", "_save_to_state_dict")))
     return None
 
 
 @trigger("load-hooks-see-own-keys", calls=LOADING)
 def child_names_foreign_key(call):
     """A load pre-hook or a `_load_from_state_dict` of a child names a key outside that child."""
-    keys = call.given["state_dict"]
-    for path, child in list(call.owner.named_modules())[1:]:
-        loaders = [*child._load_state_dict_pre_hooks.values(), type(child)._load_from_state_dict]
-        for code in filter(None, map(code_of, loaders)):
-            for key in (constant for constant in code.co_consts if isinstance(constant, str)):
-                if "." in key and key in keys and not key.startswith(f"{path}."):
-                    return f"`{path}` reads `{key}` as it loads"
-    return None
+    children = tuple(dict.fromkeys(str(key).partition(".")[0] for key in call.given["state_dict"]))
+    questions = [
+        of_function(loader, "names_key_outside", path, children)
+        for path, child in list(call.owner.named_modules())[1:]
+        for loader in [
+            *child._load_state_dict_pre_hooks.values(),
+            type(child)._load_from_state_dict,
+        ]
+        if not str(getattr(loader, "__module__", "")).startswith("torch.")
+        or hasattr(loader, "hook")
+    ]
+    return questions and only_if("a child reads another's key as it loads", any_of(questions))
 
 
 def asks_for_unexpected_keys(call):
     hooks = vars(call.owner).get("_load_state_dict_post_hooks", {}).values()
-    is_dropped = drops_result(call.source, "load_state_dict")
-    return call.given.get("strict", True) or not is_dropped or any(items_read(h, 1) for h in hooks)
+    return any_of([no(of_call(call, "is_dropped")), *(of_argument(h, 1, "reads") for h in hooks)])
 
 
 @trigger("keys-below-parameter-are-unexpected", calls=LOADING)
@@ -61,7 +62,10 @@ def key_lies_below_parameter(call):
     """A checkpoint has a key such as `weight.scale`, and unexpected keys raise or are read."""
     tensors = {**dict(call.owner.named_parameters()), **dict(call.owner.named_buffers())}
     key = next((k for k in call.given["state_dict"] if str(k).rpartition(".")[0] in tensors), None)
-    return key and asks_for_unexpected_keys(call) and f"the checkpoint has the key `{key}`"
+    words = key and f"the checkpoint has the key `{key}`"
+    if not key or call.given.get("strict", True):
+        return words
+    return only_if(words, asks_for_unexpected_keys(call))
 
 
 @noting("handle-copy-needs-live-module", calls=FORWARD_HOOKING, after=True)

@@ -3,35 +3,34 @@
 import torch
 
 from torchmatrix.probe.check.conditions import BACKWARD, name_of, tensors_in
+from torchmatrix.probe.check.functions import is_running, with_closure
 from torchmatrix.probe.check.marks import noting, trigger, undetectable
 from torchmatrix.probe.check.memory import Memory
 from torchmatrix.probe.check.nodes import Spot, op_of
-from torchmatrix.probe.check.reading import (
-    drops_result,
-    edits_argument,
-    is_running,
-    leaves_device_out,
-    returns_value,
-    source_of,
-)
+from torchmatrix.probe.check.questions import any_of, no, of_argument, of_call, of_function, only_if
 
 HOOKING = "torch.Tensor.register_hook"
 POST_HOOKING = "torch.Tensor.register_post_accumulate_grad_hook"
 MULTI_HOOKING = "torch.autograd.graph.register_multi_grad_hook"
 RETAINING = "torch.Tensor.retain_grad"
 HOOKED, POST_HOOKED = Memory(), Memory()  # for a tensor, the place of its last such hook
-ON_DEFAULT_DEVICE = Memory()  # tensors with a hook that makes a tensor and names no device
+ON_DEFAULT_DEVICE = Memory()  # for a tensor, whether its hook makes a tensor and names no device
 RETAINED = Memory()
 PROBED = Memory()  # for a retained input of `autograd.grad`, the place of that call
-PRE_HOOKED = Memory()  # tensors whose node has a pre-hook
+PRE_HOOKED = Memory()  # for a tensor, whether each read of its `grad_fn` put a pre-hook on that
 
 
 def hook_of(call):
     return call.argument(1, "hook")
 
 
-def mentions(hooks, *words):
-    return all(any(word in source_of(hook) for word in words) for hook in (hooks or {}).values())
+def hook_does(hook, question, *details):
+    return any_of(of_function(one, question, *details) for one in with_closure(hook))
+
+
+def is_ready_for_none(hook):
+    """A hook that speaks of None is ready for it, or has itself cleared the gradient."""
+    return any_of([hook_does(hook, "speaks_of_none"), hook_does(hook, "uses", "zero_grad")])
 
 
 @noting("tensor-hooks-run-in-the-engine", calls=HOOKING)
@@ -70,19 +69,27 @@ def hooked_leaves(call, hooked):
 def hooked_leaf_is_frozen(call):
     """A hooked parameter is frozen between forward and backward, and its hook does not ask."""
     for leaf in hooked_leaves(call, HOOKED):
-        if not leaf.requires_grad and not mentions(leaf._backward_hooks, "requires_grad"):
-            return HOOKED.get(leaf).says(f"{name_of(leaf)} is frozen between forward and backward")
+        if not leaf.requires_grad and leaf._backward_hooks:
+            asks = (
+                hook_does(hook, "uses", "requires_grad") for hook in leaf._backward_hooks.values()
+            )
+            found = HOOKED.get(leaf).says(
+                lambda leaf=leaf: f"{name_of(leaf)} is frozen between forward and backward"
+            )
+            return only_if(found, any_of(map(no, asks)))
     return None
 
 
 def if_left_without_gradient(call, hooked, hooks_of):
-    """A hook that speaks of None is ready for it, or has itself cleared the gradient."""
     leaves = [leaf for leaf in hooked_leaves(call, hooked) if leaf.requires_grad]
 
     def check():
         for leaf in leaves:
-            if leaf.grad is None and not mentions(hooks_of(leaf), "None", "zero_grad"):
-                return hooked.get(leaf).says("the gradient that arrives for this tensor is None")
+            if leaf.grad is None and hooks_of(leaf):
+                found = hooked.get(leaf).says("the gradient that arrives for this tensor is None")
+                return only_if(
+                    found, any_of(no(is_ready_for_none(h)) for h in hooks_of(leaf).values())
+                )
         return None
 
     call.on_return(lambda: call.error is None and check())
@@ -115,9 +122,10 @@ def post_hooked_leaf_gets_none(call):
 @trigger("tensor-hooks-run-in-the-engine", calls=HOOKING, cases=["retain-grad-then-hook"])
 def hook_follows_retain_grad(call):
     """A hook that returns a gradient is registered after `retain_grad()`."""
-    if call.owner in RETAINED and returns_value(hook_of(call)) and not call.owner.is_leaf:
+    if call.owner in RETAINED and not call.owner.is_leaf:
         words = "this hook returns a gradient, and was registered after `retain_grad()`"
-        call.on_backward(call.owner, lambda _: words)
+        found = only_if(words, of_function(hook_of(call), "returns_value"))
+        call.on_backward(call.owner, lambda _: found)
 
 
 @noting("tensor-hooks-run-in-the-engine", calls=["torch.autograd.grad", "torch.Tensor.grad="])
@@ -144,8 +152,9 @@ def retained_input_is_read(call):
 
 @noting("tensor-hooks-run-in-the-engine", calls="torch.Tensor.grad_fn")
 def note_pre_hooked(call):
-    if "grad_fn.register_prehook(" in call.source:
-        PRE_HOOKED[call.owner] = True
+    if not call.is_torchs and not call.owner.is_leaf:
+        question = of_call(call, "goes_to", "register_prehook")
+        PRE_HOOKED[call.owner] = {**PRE_HOOKED.get(call.owner, {}), question: None}
 
 
 @trigger(
@@ -154,7 +163,9 @@ def note_pre_hooked(call):
 def hook_follows_pre_hook(call):
     """A tensor gets a hook after its `grad_fn` has got a pre-hook."""
     if call.owner in PRE_HOOKED:
-        call.on_backward(call.owner, lambda _: "this tensor's `grad_fn` already has a pre-hook")
+        words = "this tensor's `grad_fn` already has a pre-hook"
+        found = only_if(words, any_of(PRE_HOOKED.get(call.owner)))
+        call.on_backward(call.owner, lambda _: found)
 
 
 undetectable(
@@ -188,21 +199,22 @@ undetectable(
 @trigger("mean-gradient-is-expanded", calls=HOOKING, after=True)
 def hook_edits_gradient_of_mean(call):
     """A hook edits its gradient in place, and only `mean()` has used its tensor."""
-    if edits_argument(hook_of(call), 0) and call.owner.numel() > 1 and not call.owner.is_leaf:
+    if call.owner.numel() > 1 and not call.owner.is_leaf:
         spot, words = (
             Spot(call.owner),
             "this hook edits a gradient that comes straight from `mean()`",
         )
+        found = only_if(words, of_argument(hook_of(call), 0, "edits"))
         call.on_backward(
             call.owner,
-            lambda backward: list(map(op_of, spot.users_in(backward))) == ["Mean"] and words,
+            lambda backward: list(map(op_of, spot.users_in(backward))) == ["Mean"] and found,
         )
 
 
 @noting("autograd-backward-leaves-function-modes", calls=HOOKING)
 def note_default_device(call):
-    if leaves_device_out(hook_of(call)):
-        ON_DEFAULT_DEVICE[call.owner] = True
+    earlier = ON_DEFAULT_DEVICE.get(call.owner, {})
+    ON_DEFAULT_DEVICE[call.owner] = {**earlier, hook_does(hook_of(call), "leaves_device_out"): None}
 
 
 @trigger("autograd-backward-leaves-function-modes", calls="torch.autograd.backward")
@@ -211,16 +223,19 @@ def hook_runs_under_mode(call):
     without naming a device."""
     has_mode = getattr(torch._C, "_len_torch_function_stack", int)
     if ON_DEFAULT_DEVICE and not call.is_torchs and has_mode():
-        return "it runs under a default device, and a hook makes a tensor without naming one"
+        words = "it runs under a default device, and a hook makes a tensor without naming one"
+        noted = map(ON_DEFAULT_DEVICE.get, ON_DEFAULT_DEVICE.things())
+        return only_if(words, any_of(question for questions in noted for question in questions))
     return None
 
 
 @trigger("multi-grad-hook-drops-its-tensors", calls=MULTI_HOOKING)
 def multi_grad_hook_on_activation(call):
     """A multi-grad hook is put on an activation, and its handle is dropped."""
-    is_dropped = drops_result(call.source, "register_multi_grad_hook")
-    if is_dropped and not all(t.is_leaf for t in tensors_in(call.argument(0, "tensors"))):
-        return "it hooks an activation, and never removes the hook"
+    if not all(t.is_leaf for t in tensors_in(call.argument(0, "tensors"))):
+        return only_if(
+            "it hooks an activation, and never removes the hook", of_call(call, "is_dropped")
+        )
     return None
 
 

@@ -35,8 +35,8 @@ DILL_FLAG = imports("torch.utils.data.datapipes.utils.common", "DILL_AVAILABLE")
 @trigger("dill-flag-is-removed", calls=DILL_FLAG)
 @trigger("dill-flag-is-back", calls=DILL_FLAG)
 def name_is_imported(call):
-    """The program imports this name, with no fallback."""
-    return not call.is_guarded and f"it imports `{call.name.partition(' ')[2]}`"
+    """The program imports this name."""
+    return f"it imports `{call.name.partition(' ')[2]}`"
 
 
 @trigger("set-deterministic-is-removed", calls="read torch.set_deterministic")
@@ -49,14 +49,12 @@ def name_is_imported(call):
 @trigger("pytree-registration-is-public", calls=f"{PYTREE}._register_pytree_node")
 @trigger("pytree-gives-future-warning", calls=f"{PYTREE}._register_pytree_node")
 def function_is_used(call):
-    """The program uses this function, with no fallback."""
-    return not call.is_guarded and f"it uses `{call.name.partition(' ')[2]}`"
+    """The program uses this function."""
+    return f"it uses `{call.name.partition(' ')[2]}`"
 
 
 @trigger("get-stream-takes-device", calls="torch.nn.parallel._functions._get_stream")
 def stream_is_asked_for_by_number(call):
     """`_get_stream` is given a number."""
     is_number = isinstance(call.argument(0, "device"), int)
-    return (
-        is_number and not call.is_torchs and not call.is_guarded and "it passes a device's number"
-    )
+    return is_number and not call.is_torchs and "it passes a device's number"

@@ -1,15 +1,13 @@
 """What optimisers are given, their state, and the lines around their step."""
 
-import re
-
 import torch
 from torch import optim
 
 from torchmatrix.probe.check.conditions import name_of, needs_grad, parameters_of
 from torchmatrix.probe.check.marks import noting, trigger, undetectable
 from torchmatrix.probe.check.memory import Memory
-from torchmatrix.probe.check.reading import program_lines
-from torchmatrix.probe.check.spelling import is_class_test
+from torchmatrix.probe.check.optimizers import steps_with_foreach
+from torchmatrix.probe.check.questions import of_call, only_if
 
 OPTIMIZER = "torch.optim.Optimizer"
 ADAMS = ["torch.optim.Adam", "torch.optim.AdamW"]
@@ -18,7 +16,7 @@ FUNCTIONAL = [f"torch.optim._functional.{name}" for name in ("adam", "adamw", "s
 CONSTRUCTED = Memory()  # optimisers whose built-in constructor has run
 OWN_GROUPS = Memory()  # for an optimiser, the ids of the groups that torch has filled in
 LISTED_BETAS = Memory()  # optimisers that were given them as a list
-ADAMW = {"is_made": False, "tested_at": None, "saved_groups": None}
+ADAMW = {"is_made": False, "reads": {}, "saved_groups": None}
 
 
 def is_builtin(optimizer, *names):
@@ -39,7 +37,7 @@ def maximize_is_left_out(call):
 @trigger("capture-check-is-renamed", calls=f"read {OPTIMIZER}._cuda_graph_capture_health_check")
 def capture_check_is_called(call):
     """The program calls an optimiser's `_cuda_graph_capture_health_check()`."""
-    return not call.is_guarded and "it calls `_cuda_graph_capture_health_check()`"
+    return "it calls `_cuda_graph_capture_health_check()`"
 
 
 @noting("step-reads-newer-options", calls=WITH_MAXIMIZE)
@@ -68,9 +66,8 @@ def group_is_made_by_hand(call):
 @trigger("scalar-conversion-warns", calls="torch.Tensor.__float__")
 def tensor_in_graph_becomes_float(call):
     """A tensor that requires a gradient is converted with `float()`."""
-    if call.is_torchs and "closure()" in call.source:
-        return None  # LBFGS's own conversion warns on 2.8, but no longer on 2.16
-    return needs_grad(call) and "it converts a tensor that requires a gradient"
+    who = "torch itself converts" if call.is_torchs else "it converts"
+    return needs_grad(call) and f"{who} a tensor that requires a gradient"
 
 
 @trigger("train-mode-must-be-bool", calls="torch.nn.Module.train")
@@ -83,7 +80,7 @@ def mode_is_no_bool(call):
 @trigger("default-tensor-type-is-deprecated", calls="torch.set_default_tensor_type")
 def default_tensor_type_is_set(call):
     """The program calls `set_default_tensor_type`."""
-    return not call.is_guarded and "it sets the default tensor type"
+    return "it sets the default tensor type"
 
 
 @trigger("adam-betas-must-be-floats", calls=ADAMS)
@@ -103,8 +100,10 @@ def note_list_of_betas(call):
 @trigger("adam-betas-become-tuple", calls=f"read {OPTIMIZER}.param_groups")
 def beta_is_assigned(call):
     """Adam was given its `betas` as a list, and the program assigns to one of them."""
-    if call.owner in LISTED_BETAS and re.search(r"betas.\]\[\w+\]\s*=[^=]", program_lines(4)):
-        return "it writes into a group's `betas`"
+    if call.owner in LISTED_BETAS:
+        return only_if(
+            "it writes into a group's `betas`", of_call(call, "entry_is_written_into", "betas")
+        )
     return None
 
 
@@ -140,17 +139,22 @@ def adamw_may_be_tested_for_adam(call):
     """The program makes an AdamW, and has an `isinstance` test for Adam that leaves AdamW out."""
     if not call.name.startswith("read "):
         ADAMW["is_made"] = True
-    elif is_class_test(call, "Adam", unless="AdamW"):
-        ADAMW["tested_at"] = call.place
-    place = ADAMW["is_made"] and ADAMW["tested_at"]
-    return place and place.says("it tests for Adam, and the program has an AdamW")
+    else:
+        ADAMW["reads"][call.place] = None
+    while ADAMW["is_made"] and ADAMW["reads"]:
+        place, _ = ADAMW["reads"].popitem()
+        found = place.says("it tests for Adam, and the program has an AdamW")
+        found = only_if(found, of_call(place, "is_class_test", "AdamW"))
+        call.on_return(lambda found=found: found)
 
 
 @trigger("adamw-is-an-adam", calls="torch.optim.AdamW", cases=["adamw-from-defaults"])
 def adamw_is_made_from_defaults(call):
     """AdamW is given the `defaults` of another as its arguments."""
-    if "betas" in call.keywords and re.search(r"\*\*[\w.]*\bdefaults\b", program_lines(3)):
-        return "it is given another optimiser's `defaults`"
+    if "betas" in call.keywords:
+        return only_if(
+            "it is given another optimiser's `defaults`", of_call(call, "spreads", "defaults")
+        )
     return None
 
 
@@ -222,9 +226,8 @@ def line_search_uses_up_budget(call):
 def reads_step_count(call, *names):
     if not is_builtin(call.owner, *names):
         return None
-    is_read = re.search(r"[\"']step[\"'](\](?!\s*[-+]?=[^=])|[,)])", call.source)
-    is_converted = re.search(r"\b(int|float|item)\(", call.source)
-    return is_read and not is_converted and "it reads the step count from the optimiser's state"
+    is_read = of_call(call, "entry_is_taken", "step", "int", "float", "item")
+    return only_if("it reads the step count from the optimiser's state", is_read)
 
 
 @trigger(
@@ -266,8 +269,8 @@ def saved_state_has_other_dtype(call):
 
 @trigger("foreach-step-checks-dtypes", calls=[f"{name}.step" for name in ADAMS])
 def step_count_is_integer(call):
-    """Adam steps with `foreach=True`, and a `step` in its state is an integer tensor."""
-    if any(group.get("foreach") for group in call.owner.param_groups):
+    """Adam steps with `foreach`, as on CUDA, and a `step` in its state is an integer tensor."""
+    if any(map(steps_with_foreach, call.owner.param_groups)):
         steps = (state.get("step") for state in call.owner.state.values())
         if any(torch.is_tensor(step) and not step.is_floating_point() for step in steps):
             return "a `step` in its state is an integer tensor"
@@ -277,7 +280,7 @@ def step_count_is_integer(call):
 @trigger("fused-step-runs-on-cpu", calls=ADAMS, after=True)
 def fused_on_cpu(call):
     """Adam or AdamW is given `fused=True` and parameters on the CPU."""
-    if call.keywords.get("fused") and not call.is_guarded:
+    if call.keywords.get("fused"):
         is_on_cpu = any(weight.device.type == "cpu" for weight in parameters_of(call.owner))
         return is_on_cpu and "it passes `fused=True` for parameters on the CPU"
     return None

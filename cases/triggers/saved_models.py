@@ -3,9 +3,9 @@
 import torch
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from torchmatrix.probe.check.functions import is_inside
 from torchmatrix.probe.check.marks import noting, trigger, undetectable
 from torchmatrix.probe.check.memory import Memory
-from torchmatrix.probe.check.reading import is_inside
 
 LOADING = "torch.nn.Module.load_state_dict"
 UPSAMPLE, GELU, ENCODER = "torch.nn.Upsample", "torch.nn.GELU", "torch.nn.TransformerEncoderLayer"

@@ -1,14 +1,12 @@
 """Learning rate schedulers: their arguments, their chains, and resuming them."""
 
 import math
-import re
 
 import torch
 from torch.optim import lr_scheduler
 
 from torchmatrix.probe.check.marks import trigger, undetectable
-from torchmatrix.probe.check.reading import program_lines, uses_name
-from torchmatrix.probe.check.spelling import calling_file, is_class_test
+from torchmatrix.probe.check.questions import any_of, no, of_call, of_function, only_if
 
 IN = "torch.optim.lr_scheduler"
 BASE = f"{IN}.LRScheduler" if hasattr(lr_scheduler, "LRScheduler") else f"{IN}._LRScheduler"
@@ -40,7 +38,7 @@ def is_resumed(call):
 def passes_verbose(call):
     """It was the last parameter, so where it is gone it is one argument too many."""
     is_surplus = len(call.given) < len(call.arguments) + len(call.keywords)
-    return ("verbose" in call.given or is_surplus) and not call.is_torchs and not call.is_guarded
+    return ("verbose" in call.given or is_surplus) and not call.is_torchs
 
 
 @trigger("scheduler-verbose-is-removed", calls=[BASE, PLATEAU])
@@ -69,17 +67,15 @@ def printing_is_asked_for(call):
 def printing_is_inherited(call):
     """The program reads a scheduler's `print_lr`, or a `verbose` that it has not set itself."""
     name = call.name.rpartition(".")[2]
-    is_own = any(
-        uses_name(vars(kind).get("__init__"), name) and not kind.__module__.startswith("torch.")
-        for kind in type(call.owner).__mro__
-    )
-    return not is_own and not call.is_guarded and f"it reads the scheduler's `{name}`"
+    own = [kind for kind in type(call.owner).__mro__ if not kind.__module__.startswith("torch.")]
+    is_set = any_of(of_function(vars(kind).get("__init__"), "uses", name) for kind in own)
+    return only_if(f"it reads the scheduler's `{name}`", no(is_set))
 
 
 @trigger("plateau-knows-first-rate", calls=f"read {PLATEAU}.get_last_lr")
 def plateau_is_asked_for_rate(call):
-    """The program calls `get_last_lr()` on a `ReduceLROnPlateau`, with no fallback."""
-    return not call.is_guarded and "it asks `ReduceLROnPlateau` for `get_last_lr()`"
+    """The program calls `get_last_lr()` on a `ReduceLROnPlateau`."""
+    return "it asks `ReduceLROnPlateau` for `get_last_lr()`"
 
 
 undetectable(
@@ -91,7 +87,7 @@ undetectable(
 @trigger("plateau-hides-is-better", calls=f"read {PLATEAU}.is_better")
 def plateau_is_asked_to_compare(call):
     """The program calls `is_better()` on a `ReduceLROnPlateau`."""
-    return not call.is_guarded and "it calls `is_better()`"
+    return "it calls `is_better()`"
 
 
 @trigger("plateau-takes-added-groups", calls=f"{PLATEAU}.step")
@@ -115,11 +111,10 @@ def groups_have_changed(call):
     if then == now:
         return None
     get_lr = type(scheduler).get_lr
+    words = f"the scheduler was made for {then} groups, and there are {now}"
     if get_lr.__module__.startswith("torch."):
-        is_affected = get_lr.__qualname__.partition(".")[0] in FROM_BASE_RATES
-    else:
-        is_affected = uses_name(get_lr, "base_lrs")
-    return is_affected and f"the scheduler was made for {then} groups, and there are {now}"
+        return get_lr.__qualname__.partition(".")[0] in FROM_BASE_RATES and words
+    return only_if(words, of_function(get_lr, "uses", "base_lrs"))
 
 
 undetectable(
@@ -149,8 +144,8 @@ def tensor_rate_is_kept(call):
     """The program takes `get_last_lr()` when the rate is a tensor, and does not convert it."""
     if call.is_torchs or not has_tensor_rate(call.owner.optimizer):
         return None
-    is_converted = re.search(r"\b(float|item|clone|print|format)\(|\bf[\"']", call.source)
-    return not is_converted and "it keeps the last rate, which is a tensor"
+    is_converted = of_call(call, "part_goes_to", "float", "item", "clone", "print", "format")
+    return only_if("it keeps the last rate, which is a tensor", no(is_converted))
 
 
 @trigger("sequential-restarts-first-scheduler", calls=present("SequentialLR"))
@@ -277,8 +272,8 @@ def old_cyclic_state_is_loaded(call):
 @trigger("swa-scheduler-state-is-plain", calls="torch.optim.swa_utils.SWALR.state_dict")
 def state_is_taken_whole(call):
     """The program takes the scheduler's `state_dict()`, and does not filter its callables out."""
-    is_filtered = "callable(" in program_lines(3)
-    return not is_filtered and f"it takes the whole state of `{type(call.owner).__name__}`"
+    words = f"it takes the whole state of `{type(call.owner).__name__}`"
+    return only_if(words, no(of_call(call, "part_goes_to", "callable")))
 
 
 @trigger(
@@ -288,8 +283,8 @@ def state_is_taken_whole(call):
 )
 def private_base_is_tested_for(call):
     """The program takes `_LRScheduler` to use it in `isinstance` or `issubclass`."""
-    is_tested = is_class_test(call, "_LRScheduler", unless="LRScheduler")
-    return is_tested and not call.is_guarded and "it tests schedulers against `_LRScheduler`"
+    is_tested = of_call(call, "is_class_test", "LRScheduler")
+    return only_if("it tests schedulers against `_LRScheduler`", is_tested)
 
 
 @trigger(
@@ -298,13 +293,12 @@ def private_base_is_tested_for(call):
     cases=["public-scheduler-class"],
 )
 def public_base_is_named(call):
-    """The program names `LRScheduler`, with no fallback."""
-    is_examined = re.search(r"attr\([\w.]*\bLRScheduler,", call.source)  # that guards nothing
-    return (is_examined or not call.is_guarded) and "it names `LRScheduler`"
+    """The program names `LRScheduler`."""
+    return "it names `LRScheduler`"
 
 
 @trigger("optimizer-loses-step-count", calls="read torch.optim.Optimizer._step_count")
 def step_count_is_read(call):
     """The program reads an optimiser's `_step_count`, which it has not set itself."""
-    is_own = re.search(r"\._step_count\s*\+?=[^=]", calling_file(call))
-    return not is_own and not call.is_guarded and "it reads the optimiser's `_step_count`"
+    is_own = of_call(call, "file_sets", "_step_count")
+    return only_if("it reads the optimiser's `_step_count`", no(is_own))

@@ -3,9 +3,10 @@
 import torch
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from torchmatrix.probe.check.functions import is_inside
 from torchmatrix.probe.check.marks import noting, trigger
 from torchmatrix.probe.check.memory import Memory
-from torchmatrix.probe.check.reading import is_inside
+from torchmatrix.probe.check.questions import of_call, only_if
 
 AVERAGED = "torch.optim.swa_utils.AveragedModel"
 UPDATE_BN = "torch.optim.swa_utils.update_bn"
@@ -49,8 +50,8 @@ def note_function(call):
 @trigger("averaged-model-has-no-default-function", calls=f"read {AVERAGED}.avg_fn")
 def default_function_is_called(call):
     """The program calls the `avg_fn` of an averaged model that was given none."""
-    is_called = call.owner in WITHOUT_FUNCTION and "avg_fn(" in call.source
-    return is_called and "it calls the default `avg_fn`"
+    words = "it calls the default `avg_fn`"
+    return call.owner in WITHOUT_FUNCTION and only_if(words, of_call(call, "is_called"))
 
 
 @trigger("update-bn-restores-each-mode", calls=UPDATE_BN)

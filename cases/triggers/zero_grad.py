@@ -1,36 +1,36 @@
 """The ways in which a program notices whether `zero_grad()` leaves zeros or None."""
 
-import re
+import itertools
 import sys
 import weakref
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import torch
 
 from torchmatrix.probe.check.calls import Place
-from torchmatrix.probe.check.conditions import name_of, parameters_of
+from torchmatrix.probe.check.conditions import elements_of, name_later, name_of, parameters_of, when
 from torchmatrix.probe.check.marks import noting, trigger
 from torchmatrix.probe.check.memory import Memory
-from torchmatrix.probe.check.reading import program_lines
+from torchmatrix.probe.check.questions import any_of, no, of_call, only_if
 
 ZERO_GRAD = ["torch.nn.Module.zero_grad", "torch.optim.Optimizer.zero_grad"]
 STEP = "torch.optim.Optimizer.step"
 ASSIGNING = ["torch.Tensor.grad=", "torch.Tensor._grad="]
-ASKS_FOR_NONE = re.compile(r"\bis (not )?None\b|[!=]= ?None\b|\b(isinstance|is_tensor|hasattr)\(")
-USES_IT = re.compile(r"\.grad\s*(\.\w|\[|[-+*/@])")
+GRAD = torch.Tensor.__mro__[1].grad.__get__  # past the watcher, since it is read for each parameter
 
 
-class Cleared(NamedTuple):
+@dataclass
+class Cleared:
     """What a `zero_grad()` without `set_to_none` left of a gradient."""
 
     place: Place
     left: object
     was_dense: bool
+    is_reached: bool = False  # by a backward pass since
+    reads: tuple = ()  # for each read of it since, the question whether that tests for None
 
 
 CLEARED = Memory()  # by parameter
-REACHED = Memory()  # for a parameter, the clearing after which a backward pass reached it
-ASKED = Memory()  # for a parameter, the clearing after which the program asked about None
 ASSIGNED_VIEWS = Memory()  # parameters whose `.grad` the program made a view
 OWNERS = Memory()  # for a gradient that the program has read, its parameter
 LINKS = Memory()  # for a parameter that was given another's gradient: that one, and both's notes
@@ -43,21 +43,29 @@ def state_of(grad):
 
 def cleared_by_default(call):
     if "set_to_none" in call.given or call.is_torchs:
-        return []
-    return [p for p in parameters_of(call.owner) if p.is_leaf and p.grad is not None]
+        return iter(())
+    return (p for p in parameters_of(call.owner) if p.is_leaf and GRAD(p) is not None)
 
 
 def idle(parameter):
     """Its note, if no gradient has arrived since it was cleared."""
     cleared = CLEARED.get(parameter)
-    if not cleared or REACHED.get(parameter) is cleared:
+    if not cleared or cleared.is_reached:
         return None
-    grad = parameter.grad
+    grad = GRAD(parameter)
     if grad is None or state_of(grad) == cleared.left:
         return cleared
-    # Clipping, unscaling and averaging all edit the zeros in place.
     is_same = cleared.left and grad._cdata == cleared.left[0] and not grad.is_sparse
-    return cleared if is_same and not grad.ne(0).any() else None
+    return cleared if is_same else None
+
+
+def is_edited(parameter):
+    return state_of(GRAD(parameter)) not in (None, CLEARED.get(parameter).left)
+
+
+def if_still_zero(parameter, found):
+    """Clipping, unscaling and averaging all edit the zeros in place, but so does `add_`."""
+    return when(elements_of(GRAD(parameter)).eq(0).all(), found) if is_edited(parameter) else found
 
 
 @noting("zero-grad-sets-none", calls=ZERO_GRAD)
@@ -65,26 +73,23 @@ def note_cleared(call):
     if "set_to_none" in call.given:
         for parameter in parameters_of(call.owner):
             CLEARED.forget(parameter)
-    were_dense = [(p, not p.grad.is_sparse) for p in cleared_by_default(call)]
+    were_dense = [(p, not GRAD(p).is_sparse) for p in cleared_by_default(call)]
 
     def note():
+        place = call.place
         for parameter, was_dense in were_dense:
-            CLEARED[parameter] = Cleared(call.place, state_of(parameter.grad), was_dense)
+            CLEARED[parameter] = Cleared(place, state_of(GRAD(parameter)), was_dense)
 
-    call.on_return(note)
+    if were_dense:
+        call.on_return(note)
 
 
-@noting("zero-grad-sets-none", calls="torch.autograd.backward")
-def note_reached(call):
+@noting("zero-grad-sets-none", calls="torch.autograd.backward", after=True)
+def note_reached(_):
     """A gradient of zeros is a gradient too."""
-    states = [(parameter, state_of(parameter.grad)) for parameter in CLEARED.things()]
-
-    def note():
-        for parameter, before in states:
-            if state_of(parameter.grad) != before:
-                REACHED[parameter] = CLEARED.get(parameter)
-
-    call.on_return(note)
+    for parameter in CLEARED.things():
+        cleared = CLEARED.get(parameter)
+        cleared.is_reached = cleared.is_reached or state_of(GRAD(parameter)) != cleared.left
 
 
 @noting("zero-grad-sets-none", calls="torch.Tensor.grad", after=True)
@@ -121,37 +126,36 @@ def step_on_idle_parameter(call):
     moving = [g for g in groups if has_state or g.get("momentum") or g.get("weight_decay")]
 
     def check():
-        parameter = next((p for group in moving for p in group["params"] if idle(p)), None)
-        return parameter is not None and CLEARED.get(parameter).place.says(
+        idlers = [p for group in moving for p in group["params"] if idle(p)]
+        if not idlers:
+            return None
+        parameter = next((p for p in idlers if not is_edited(p)), idlers[0])
+        name, kind, step = name_later(parameter), type(call.owner).__name__, call.step
+        found = CLEARED.get(parameter).place.says(
             lambda: (
-                f"{name_of(parameter)} gets no gradient in step {call.step}, so "
-                f"{type(call.owner).__name__} moves it only if `zero_grad()` leaves zeros"
+                f"{name()} gets no gradient in step {step}, so "
+                f"{kind} moves it only if `zero_grad()` leaves zeros"
             )
         )
+        return if_still_zero(parameter, found)
 
     # A closure computes the gradients inside the step.
     return call.on_return(check) if call.argument(1, "closure") else check()
 
 
-def is_ready_for_none(call):
-    """The line asks, or puts the gradient in a variable about which the next few lines ask."""
-    assigned = re.match(r"\s*(\w+) = [\w.\[\]]+\.grad\s*(#.*)?$", call.source)
-    question = assigned and rf"\b{assigned[1]} is (not )?None\b"
-    return ASKS_FOR_NONE.search(call.source) or (question and re.search(question, program_lines(4)))
-
-
-def read_while_idle(call):
+def read_while_idle(call, *, is_computed_with):
+    """Once the program has tested this gradient for None, it is taken to be ready for that."""
     cleared = idle(call.owner)
-    if cleared and is_ready_for_none(call):
-        ASKED[call.owner] = cleared
-    if cleared and ASKED.get(call.owner) is not cleared:
-        return cleared.place.says(
-            lambda: (
-                f"{call.place.at or call.place.library} reads the `.grad` of "
-                f"{name_of(call.owner)} after this, and before it has a new one"
-            )
-        )
-    return None
+    if not cleared:
+        return None
+    cleared.reads = tuple(dict.fromkeys([*cleared.reads, of_call(call, "is_tested_for_none")]))
+    name, at = name_later(call.owner), call.place.at or call.place.library
+    found = cleared.place.says(
+        lambda: f"{at} reads the `.grad` of {name()} after this, and before it has a new one"
+    )
+    use = of_call(call, "is_computed_with")
+    asked = only_if(found, no(any_of(cleared.reads)), use if is_computed_with else no(use))
+    return if_still_zero(call.owner, asked)
 
 
 @trigger(
@@ -162,7 +166,7 @@ def read_while_idle(call):
 def cleared_gradient_is_read(call):
     """The program reads `.grad` between `zero_grad()` and the next gradient, and does not ask
     whether it is None."""
-    return not USES_IT.search(call.source) and read_while_idle(call)
+    return read_while_idle(call, is_computed_with=False)
 
 
 @trigger(
@@ -177,7 +181,7 @@ def cleared_gradient_is_read(call):
 )
 def cleared_gradient_is_used(call):
     """The program computes with `.grad` between `zero_grad()` and the next gradient."""
-    return call.owner not in LINKS and USES_IT.search(call.source) and read_while_idle(call)
+    return call.owner not in LINKS and read_while_idle(call, is_computed_with=True)
 
 
 @trigger(
@@ -187,7 +191,7 @@ def cleared_gradient_is_used(call):
 )
 def one_of_two_linked_is_cleared(call):
     """Two parameters were given one gradient, and `zero_grad()` has since cleared only one."""
-    if not LINKS or ASKS_FOR_NONE.search(call.source):
+    if not LINKS:
         return None
     for parameter in parameters_of(call.owner) if call.name == STEP else [call.owner]:
         if parameter not in LINKS:
@@ -198,7 +202,8 @@ def one_of_two_linked_is_cleared(call):
         is_stale = bool(ours) != (theirs is not earlier) and (ours or call.name not in ASSIGNING)
         if is_stale and owner() is not None:
             words = "two parameters share one gradient, and this clears it for only one of them"
-            return (ours or theirs or earlier).place.says(words)
+            found = (ours or theirs or earlier).place.says(words)
+            return only_if(found, no(of_call(call, "is_tested_for_none")))
         if ours:  # both were cleared, so it is as if they had been linked anew
             CLEARED.forget(parameter)
             LINKS[parameter] = owner, theirs
@@ -216,7 +221,7 @@ def gradient_is_a_view(call):
 @trigger("zero-grad-sets-none", calls=ZERO_GRAD, cases=["shared-memory-grad-after-zero-grad"])
 def gradient_is_in_shared_memory(call):
     """`zero_grad()` clears a gradient that is in shared memory."""
-    for grad in (parameter.grad for parameter in cleared_by_default(call)[:1]):
+    for grad in map(GRAD, itertools.islice(cleared_by_default(call), 1)):
         if not grad.is_sparse and grad.device.type == "cpu" and grad.is_shared():
             return "it clears a gradient that is in shared memory"
     return None
@@ -252,5 +257,6 @@ def sparse_gradient_after_dense_one(call):
     """A sparse embedding is used after `zero_grad()` has cleared a dense gradient of it."""
     cleared = call.given.get("sparse") and idle(call.given["weight"])
     if cleared and cleared.was_dense:
-        return cleared.place.says("it clears the dense gradient of a sparse embedding")
+        found = cleared.place.says("it clears the dense gradient of a sparse embedding")
+        return if_still_zero(call.given["weight"], found)
     return None

@@ -128,7 +128,8 @@ def test_check(oldest, tmp_path):
 
         kept = torch.ones(1, requires_grad=True).relu()
         accepted = torch.ones(1, requires_grad=True).relu()  # torchmatrix: accept
-        (kept.add_(1) + accepted.add_(1)).backward()
+        silenced = torch.ones(1, requires_grad=True).relu() if torch.__version__ < "1.9" else kept
+        (kept.add_(1) + accepted.add_(1) + silenced.add_(1)).backward()
         raise ValueError
         """
     write(tmp_path / "train.py", source)

@@ -10,9 +10,9 @@ from support import torchmatrix
 
 from torchmatrix.environments.requirements import Requirements
 from torchmatrix.environments.store import Store
+from torchmatrix.source.text import source_around, source_at
 from torchmatrix.usercode.launch.launcher import launcher_for
 from torchmatrix.usercode.launch.programs import Command
-from torchmatrix.usercode.launch.source import source_around, source_at
 from torchmatrix.usercode.runs.script_runner import Script, run_once
 
 in_cache = pytest.mark.usefixtures("cache")

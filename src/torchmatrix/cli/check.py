@@ -22,7 +22,7 @@ from torchmatrix.usercode.check.checking import Check
 from torchmatrix.usercode.check.data import check_data
 from torchmatrix.usercode.check.interpreter import find_environment
 from torchmatrix.usercode.check.route import Measured, Route
-from torchmatrix.usercode.check.running import PYTEST
+from torchmatrix.usercode.check.watched_run import PYTEST
 from torchmatrix.usercode.launch.programs import Module
 
 _KINDS = [kind for kind in Kind if kind not in (Kind.ADDED, Kind.WORDING)]
@@ -103,7 +103,7 @@ def run(options: argparse.Namespace) -> int:
         note = f"Running {check.name} on torch {own} ({environment.python}), without its output."
         print(printable(note), "Ctrl-C ends it, and shows what was found.", file=sys.stderr)
     findings = check.run()
-    if accepted := gate.accepts(findings.touches):
+    if accepted := gate.accepts(findings.found):
         findings.notes.append(f"The baseline accepts {count(len(accepted), 'finding')} of these.")
     program_options.Delivery(options, [], check.is_interrupted).deliver(
         check_data(findings) | check.workspace.as_data(),
@@ -112,7 +112,7 @@ def run(options: argparse.Namespace) -> int:
         findings=findings,
     )
     if os.environ.get("GITHUB_ACTIONS") == "true":
-        for annotation in text.annotations(findings, gate.stops(findings.touches)):
+        for annotation in text.annotations(findings, gate.stops(findings.found)):
             print(annotation, file=sys.stderr if options.json else sys.stdout)
-    failed = check_gate(gate, findings.touches)
+    failed = check_gate(gate, findings.found)
     return verdict_code(failed, gate, findings.coverage, interrupted=check.is_interrupted)

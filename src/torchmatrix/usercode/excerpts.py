@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterable, Iterator
 
 from torchmatrix.masking import masked
-from torchmatrix.usercode.launch.source import source_around
+from torchmatrix.source.text import source_around
 from torchmatrix.usercode.trace.divergence import Divergence
 
 Excerpt = list[tuple[int, str, bool]]  # each line's number and text, and whether it is the place

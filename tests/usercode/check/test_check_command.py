@@ -239,7 +239,7 @@ def test_the_action_annotates_the_line(oldest, tmp_path):
     done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
     assert done.returncode == 1
     annotation = next(text for text in done.stdout.splitlines() if text.startswith("::error "))
-    assert f"file={tmp_path.name}/training.py,line=7::" in annotation
+    assert f"file={tmp_path.name}/training.py,line=7,col=9,endColumn=29::" in annotation
     assert "%0ACause: " in annotation
     assert ZERO_GRAD in Path("summary").read_text() and "::" not in Path("summary").read_text()
     assert json.loads(Path("torchmatrix-report/report.json").read_bytes())["findings"]

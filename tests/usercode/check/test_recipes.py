@@ -5,11 +5,8 @@ import os
 import subprocess
 import sys
 
-import pytest
 from own_code import json_of, write
 from support import NEWEST, ROOT
-
-from torchmatrix.probe.check.guards import is_guarded
 
 # Each chain of ops ends in zeros, and autograd itself says whether a gradient gets back from them.
 CHAINS = """
@@ -54,24 +51,6 @@ def test_everyday_code_gets_its_marked_findings_and_no_others(newest):
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.stdout.endswith("marks were found, and 0 others.\n"), done.stdout + done.stderr
     assert done.returncode == 0, done.stdout
-
-
-@pytest.mark.parametrize(
-    ("caught", "is_fallback"),
-    [
-        ("TypeError", True),
-        ("Exception", True),
-        ("(OSError, RuntimeError)", True),
-        ("FileNotFoundError", False),
-        ("(EOFError, OSError)", False),
-    ],
-)
-def test_a_handler_for_a_missing_file_is_no_fallback_for_another_torch(
-    caught, is_fallback, tmp_path
-):
-    script = tmp_path / "train.py"
-    script.write_text(f"try:\n    resume()\nexcept {caught}:\n    start()\n")
-    assert is_guarded(str(script), 2) == is_fallback
 
 
 NOT_THE_TEXTBOOK_WAY = """

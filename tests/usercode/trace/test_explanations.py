@@ -6,8 +6,8 @@ from own_code import changes_between, made_up_run
 
 from torchmatrix.changes.kinds import Kind
 from torchmatrix.corpus.corpus import load_corpus
+from torchmatrix.corpus.firings import Firing
 from torchmatrix.probe.journal import FULL
-from torchmatrix.usercode.check.running import Firing
 from torchmatrix.usercode.trace.divergence import Divergence, Explanation, Match
 from torchmatrix.usercode.trace.events import HookCall, Site, read_events
 from torchmatrix.usercode.trace.matching import firing_behind

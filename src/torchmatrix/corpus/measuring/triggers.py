@@ -9,6 +9,7 @@ from packaging.version import Version
 
 from torchmatrix.builds.build import Build, Offer
 from torchmatrix.corpus.corpus import Corpus
+from torchmatrix.corpus.firings import Firing, firings_in, target_of
 from torchmatrix.corpus.measuring.probing import Probe
 from torchmatrix.corpus.triggers import Triggers
 from torchmatrix.environments.engine import Engine
@@ -103,10 +104,10 @@ class TriggerTrial:
             return
         for build, seen in zip(claim.sides, runs, strict=True):
             if is_measured(seen) and seen["outcome"] != "unavailable":
-                found = [f for f in _found(seen, claim.cause) if f["trigger"] in names]
+                found = [f for f in self._found(seen, claim) if f.trigger in names]
                 where = f"{claim.case} on {build.version}"
                 if found:
-                    verdict.fired.append(f"{where}, {found[0]['at']}: {found[0]['what']}")
+                    verdict.fired.append(f"{where}, {found[0].at}: {found[0].what}")
                 elif seen["outcome"] != "crashed":  # it then has no way to tell
                     verdict.faults.append(f"does not fire in {where}")
         only_warns = len(runs) == 2 and same_but_for_warnings(*runs)
@@ -117,12 +118,27 @@ class TriggerTrial:
             if not all(alike(ran[0], seen) for seen in ran):
                 continue  # it is no remedy for this cause
             for build, seen in zip(claim.sides, runs, strict=True):
-                found = _found(seen, claim.cause)
+                found = self._found(seen, claim, remedy)
                 verdict.silent += not found
                 verdict.faults += [
-                    f"`{f['trigger']}` fires in {remedy} on {build.version}: {f['what']}"
-                    for f in found
+                    f"`{f.trigger}` fires in {remedy} on {build.version}: {f.what}" for f in found
                 ]
+
+    def _found(self, seen: Any, claim: Claim, *remedy: Case) -> list[Firing]:
+        """As `check` would list them: without those that the code allows for on either side."""
+
+        def is_guarded(firing: Firing, build: Build, case: Case) -> bool:
+            declared = self._triggers.of_case(claim.cause, case)
+            holding = remedy if build is claim.sides[-1] else ()
+            target = target_of(build.version, firing, self._seen[build, case.id], holding)
+            return any(d.trigger == firing.trigger for d in declared) and bool(
+                firing.guard_on(target)
+            )
+
+        cases = [case for case in self._corpus.questions if claim.cause in case.causes.values()]
+        ran = [(b, case) for b in claim.sides for case in cases if (b, case.id) in self._seen]
+        firings = (firing for firing in firings_in(_entries(seen)) if firing.cause == claim.cause)
+        return [firing for firing in firings if not any(is_guarded(firing, *one) for one in ran)]
 
     def _judge_run(
         self, build: Build, case: Case, seen: Any, causes: set[str], verdicts: dict[str, Verdict]
@@ -134,18 +150,18 @@ class TriggerTrial:
         elif is_measured(seen) and not same(seen, seen["watched"]):
             watched = {k: v for k, v in seen["watched"].items() if k != "entries"}
             verdict.faults.append(f"watching alters {where}, to {str(watched)[:400]}")
-        for entry in seen.get("watched", {}).get("entries", []):
+        for entry in _entries(seen):
             if fault := entry.get("fault"):
                 text = f"`{fault['trigger']}` raises in {where}: {fault['error']}"
                 verdicts.get(fault["cause"], verdict).faults.append(text)
-            elif (found := entry.get("found")) and found["cause"] not in case.causes.values():
-                verdicts[found["cause"]].elsewhere.append(f"{where}: {found['what']}")
+        for firing in firings_in(_entries(seen)):
+            if firing.cause not in case.causes.values():
+                verdicts[firing.cause].elsewhere.append(f"{where}: {firing.what}")
 
 
 def _runs_anywhere(case: Case) -> bool:
     return not (case.library or case.fault) and case.only_on != "cuda"
 
 
-def _found(seen: Any, cause: str) -> list[dict[str, Any]]:
-    entries = seen.get("watched", {}).get("entries", [])
-    return [entry["found"] for entry in entries if entry.get("found", {}).get("cause") == cause]
+def _entries(seen: Any) -> list[dict[str, Any]]:
+    return list(seen.get("watched", {}).get("entries", []))

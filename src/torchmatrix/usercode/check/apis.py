@@ -6,21 +6,22 @@ These need no trigger of their own: they follow from what the cases need, and fr
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
+import msgspec
 from packaging.version import Version
 
 from torchmatrix.changes.apis import ApiHistory, Signature, Use, may_misfit, misfit
 from torchmatrix.changes.kinds import Kind
 from torchmatrix.changes.releases import known_releases
 from torchmatrix.changes.series import OnBuild
-from torchmatrix.corpus.corpus import Corpus
+from torchmatrix.corpus.firings import Firing
 from torchmatrix.probe.check.marks import USES
-from torchmatrix.results.format import Results
-from torchmatrix.usercode.check.findings import Touch, touch_at
+from torchmatrix.usercode.check.findings import Finding, finding_at, unguarded
 from torchmatrix.usercode.check.route import Route
-from torchmatrix.usercode.check.running import Firing
+from torchmatrix.usercode.check.targets import Targets
 
-_ANSWERS = ("returned", "raised", "unavailable")
+_ERRORS = {Kind.REMOVED: "AttributeError", Kind.BREAKS: "TypeError"}
 
 
 class ApiChanges:
@@ -40,15 +41,16 @@ class ApiChanges:
     def names(self) -> list[str]:
         return sorted(self._histories)
 
-    def touches_of(self, firings: Sequence[Firing]) -> Iterator[Touch]:
+    def findings_of(self, firings: Sequence[Firing], targets: Targets) -> Iterator[Finding]:
         for firing in (firing for firing in firings if firing.cause == USES):
             name, positional, keywords = json.loads(firing.what)
             use = None if positional is None else Use(positional, keywords)
-            touches = (self._touch(firing, use, history) for history in self._histories[name])
-            if touch := next(filter(None, touches), None):
-                yield touch
+            findings = (self._finding(firing, use, one, targets) for one in self._histories[name])
+            yield from filter(None, findings)
 
-    def _touch(self, firing: Firing, use: Use | None, history: ApiHistory) -> Touch | None:
+    def _finding(
+        self, firing: Firing, use: Use | None, history: ApiHistory, targets: Targets
+    ) -> Finding | None:
         """With no `use`, the API was only imported."""
         start, signatures = history.build_for(self._route.start), history.signatures
         assert start is not None
@@ -58,40 +60,25 @@ class ApiChanges:
                 return None
             return misfit(use or Use(0, ()), signatures[start] or Signature(), signatures[on])
 
-        reached = [v for v in self._route.nearest_first if fault(history.build_for(v))]
-        end = history.build_for(reached[0]) if reached else None
-        if not (end and (found := fault(end))):
+        faults = {v: one for v in self._route.nearest_first if (one := fault(history.build_for(v)))}
+        if not faults:
             return None
+        reached, guard = unguarded(
+            {v: targets.guard_of_misfit(firing, v, _ERRORS.get(faults[v][0])) for v in faults}
+        )
+        end, found = history.build_for(reached[0]), faults[reached[0]]
+        assert end is not None
         builds = list(signatures)
         builds = builds if builds.index(start) < builds.index(end) else builds[::-1]
         after = next(one for one in builds[builds.index(start) :] if fault(one) == found)
         before = builds[builds.index(after) - 1]
         versions = sorted((before.build.version, after.build.version), key=Version)
         what = f"it {found[1]} {end.build.version}"
-        return touch_at(
-            Firing(history.name, USES, firing.at, firing.library, history.name, firing.step, what),
+        finding = finding_at(
+            msgspec.structs.replace(firing, cause=history.name, call=history.name, what=what),
             found[0],
             (before, after),
             known_releases(()).boundary(*versions),
             reached,
         )
-
-
-def needed_by_cases(corpus: Corpus, builds: Sequence[Results]) -> list[ApiHistory]:
-    """The cases' `needs`. A result names the first that a build lacks, and it has those before."""
-    seen: dict[str, dict[Results, bool]] = defaultdict(dict)
-    for case in (case for case in corpus.cases.values() if case.needs and not case.library):
-        for results in builds:
-            cell = corpus.cell_of(results, case)
-            for need in case.needs if cell["outcome"] in _ANSWERS else ():
-                seen[need][results] = need != cell.get("reason")
-                if not seen[need][results]:
-                    break
-    histories = []
-    for need, has in seen.items():
-        name, _, parameter = need.rstrip(")").partition("(")
-        lacking = Signature(lacks=frozenset([parameter])) if parameter else None
-        if name.startswith("torch.") and "._C." not in name:
-            found = {r: Signature() if has[r] else lacking for r in builds if r in has}
-            histories.append(ApiHistory(name, dict(found.items())))
-    return histories
+        return replace(finding, guard=guard)

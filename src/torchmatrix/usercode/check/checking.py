@@ -13,13 +13,14 @@ from torchmatrix.corpus.triggers import load_triggers
 from torchmatrix.environments.environment import Environment
 from torchmatrix.environments.requirements import Requirements
 from torchmatrix.environments.store import Store
-from torchmatrix.usercode.check.apis import ApiChanges, needed_by_cases
-from torchmatrix.usercode.check.findings import CheckFindings, Touch, coverage_of, touches_of
+from torchmatrix.source.notebooks import IPYTHON
+from torchmatrix.usercode.check.apis import ApiChanges
+from torchmatrix.usercode.check.findings import CheckFindings, Finding, coverage_of, findings_of
 from torchmatrix.usercode.check.known import KnownChanges
 from torchmatrix.usercode.check.route import Route
-from torchmatrix.usercode.check.running import PYTEST, WatchedRun, run_watched
+from torchmatrix.usercode.check.targets import Targets, needed_by_cases
+from torchmatrix.usercode.check.watched_run import PYTEST, WatchedRun, run_watched
 from torchmatrix.usercode.launch.launcher import launcher_for
-from torchmatrix.usercode.launch.notebooks import IPYTHON
 from torchmatrix.usercode.launch.programs import Command, Module, Notebook, Program
 from torchmatrix.usercode.launch.workspace import Workspace
 
@@ -58,17 +59,20 @@ class Check:
             known = reading.result()
         self.is_interrupted = bool(run and run.is_interrupted)
         firings = run.firings if run else []
-        touches = touches_of(firings, known, apis.touches_of(firings))
+        targets = Targets(known, self.swept, run.local_version if run else "")
+        everything = findings_of(firings, targets, apis.findings_of(firings, targets))
+        findings = [finding for finding in everything if not finding.guard]
         return CheckFindings(
             name=self.name,
             python=str(self.environment.python),
             route=self.route,
             total=known.total,
             undetectable=known.undetectable,
-            touches=[touch for touch in touches if not touch.is_accepted_in_code],
-            accepted=[touch for touch in touches if touch.is_accepted_in_code],
+            found=[finding for finding in findings if not finding.is_accepted_in_code],
+            accepted=[finding for finding in findings if finding.is_accepted_in_code],
+            silenced=[finding for finding in everything if finding.guard],
             coverage=coverage_of(self.name, self.route, run, known, len(apis.names)),
-            confirmation=self._confirmation(touches),
+            confirmation=self._confirmation(findings),
             notes=self.workspace.notes("Install it yourself first."),
         )
 
@@ -87,11 +91,11 @@ class Check:
             return (IPYTHON,)
         return ()
 
-    def _confirmation(self, touches: Sequence[Touch]) -> str:
+    def _confirmation(self, findings: Sequence[Finding]) -> str:
         """The ends of the route, and the nearest release for a change that they do not show."""
         releases = {self.route.start, self.route.targets[0], self.route.targets[-1]}
-        for touch in touches:
-            releases.update(touch.reached[:1] if releases.isdisjoint(touch.reached) else [])
+        for finding in findings:
+            releases.update(finding.reached[:1] if releases.isdisjoint(finding.reached) else [])
         words = ["torchmatrix", "test" if self.is_suite else "run", "--trace"]
         if isinstance(self.program, Command):
             words += ["--command", self.program.name]

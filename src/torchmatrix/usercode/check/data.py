@@ -1,7 +1,7 @@
 """A check as JSON."""
 
 from torchmatrix.display.data import Json
-from torchmatrix.usercode.check.findings import CheckFindings, Touch
+from torchmatrix.usercode.check.findings import CheckFindings, Finding
 
 
 def check_data(findings: CheckFindings) -> Json:
@@ -12,8 +12,9 @@ def check_data(findings: CheckFindings) -> Json:
         "torch": route.own,
         "from": route.start,
         "to": route.targets,
-        "findings": list(map(_touch_data, findings.touches)),
-        "accepted": list(map(_touch_data, findings.accepted)),
+        "findings": list(map(_finding_data, findings.found)),
+        "accepted": list(map(_finding_data, findings.accepted)),
+        "silenced": [_finding_data(one) | {"guard": one.guard} for one in findings.silenced],
         "known_changes": findings.total,
         "undetectable": [{"change": k, "reason": v} for k, v in findings.undetectable.items()],
         "confirm": findings.confirmation or None,
@@ -21,18 +22,19 @@ def check_data(findings: CheckFindings) -> Json:
     }
 
 
-def _touch_data(touch: Touch) -> Json:
-    firing = touch.firing
+def _finding_data(finding: Finding) -> Json:
+    firing = finding.firing
     return {
-        "at": touch.at,
-        **touch.as_data(),
+        "at": finding.at,
+        "span": span._asdict() if (span := finding.span) else None,
+        **finding.as_data(),
         "library": firing.library,
         "call": firing.call,
         "step": firing.step,
         "what": firing.what,
-        "summary": touch.about and touch.about.summary,
-        "status": touch.about and touch.about.status,
-        "example": touch.example and touch.example.family,
+        "summary": finding.about and finding.about.summary,
+        "status": finding.about and finding.about.status,
+        "example": finding.example and finding.example.family,
         "edits": [
             {
                 "advice": edit.remedy.title,
@@ -40,6 +42,6 @@ def _touch_data(touch: Touch) -> Json:
                 "keeps_today": edit.keeps_today,
                 "holds_today": edit.holds_today,
             }
-            for edit in touch.edits
+            for edit in finding.edits
         ],
     }

@@ -1,8 +1,9 @@
 """From what the triggers found to the changes that touch a run, and what that rests on."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 from torchmatrix.changes.change import Change
 from torchmatrix.changes.coverage import Coverage, Omission
@@ -10,18 +11,22 @@ from torchmatrix.changes.kinds import Kind
 from torchmatrix.changes.series import OnBuild
 from torchmatrix.corpus.corpus import Cause
 from torchmatrix.corpus.edits import Edit
+from torchmatrix.corpus.firings import Firing
 from torchmatrix.probe.cases import Case
+from torchmatrix.source.spots import Span, span_at, statement_at
+from torchmatrix.source.text import source_at
 from torchmatrix.text import at_most, count
 from torchmatrix.usercode.check.known import KnownChanges
 from torchmatrix.usercode.check.route import Route
-from torchmatrix.usercode.check.running import Firing, WatchedRun
-from torchmatrix.usercode.launch.source import source_at, statement_at
+from torchmatrix.usercode.check.targets import Targets
+from torchmatrix.usercode.check.watched_run import WatchedRun
 
+_Key = TypeVar("_Key")
 _ACCEPTING = re.compile(r"#\s*torchmatrix:\s*accept\b(?:\[(?P<causes>[^\]]*)\])?")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Touch(Change[str, OnBuild]):
+class Finding(Change[str, OnBuild]):
     """One cause at one line. Its `case`, by which a baseline knows it, is the cause's id.
 
     A call that does not fit its API has that API's name instead, and no `about` or `example`.
@@ -32,6 +37,7 @@ class Touch(Change[str, OnBuild]):
     about: Cause | None = None
     example: Case | None = None
     edits: Sequence[Edit] = ()
+    guard: str | None = None  # why it does no harm on any target, if the program allows for it
 
     @property
     def is_upgrade(self) -> bool:
@@ -46,8 +52,14 @@ class Touch(Change[str, OnBuild]):
         return place_of(self.firing)
 
     @property
+    def span(self) -> Span | None:
+        own, innermost = self.firing.own, self.firing.callers[:1]
+        return own and span_at(own, self.firing.call if own in innermost else "")
+
+    @property
     def is_accepted_in_code(self) -> bool:
-        comments = filter(None, map(_ACCEPTING.search, statement_at(self.firing.at)))
+        lines = statement_at(self.firing.own) if self.firing.own else []
+        comments = filter(None, map(_ACCEPTING.search, lines))
         listed = " ".join(comment["causes"] or self.case for comment in comments)
         return self.case in listed.replace(",", " ").split()
 
@@ -61,8 +73,9 @@ class CheckFindings:
     route: Route
     total: int  # the changes on the route
     undetectable: dict[str, str]
-    touches: list[Touch]  # worst first
-    accepted: list[Touch]
+    found: list[Finding]  # worst first
+    accepted: list[Finding]
+    silenced: list[Finding]
     coverage: Coverage
     confirmation: str = ""  # the command that runs the code on the real builds
     notes: list[str] = field(default_factory=list)
@@ -72,42 +85,60 @@ def place_of(firing: Firing) -> str:
     return firing.at or firing.library or "in torch"
 
 
-def touches_of(
-    firings: Sequence[Firing], known: KnownChanges, misfits: Iterable[Touch] = ()
-) -> list[Touch]:
+def findings_of(
+    firings: Sequence[Firing], targets: Targets, misfits: Iterable[Finding] = ()
+) -> list[Finding]:
     """Each cause once for each line, worst first, if its trigger's cases change on the route.
 
     A call that does not fit its API is left out where a known cause says more about it.
     """
-    touches = []
-    for firing in firings:
-        if found := known.effect_of(firing.cause, firing.trigger):
-            change = found[0].change
-            if firing.raises and change.kind is Kind.BREAKS:
-                continue  # it is broken already
-            reached = [target.build.version for target in found[0].targets]
-            ends = change.before, change.after
-            touch = touch_at(firing, change.kind, ends, change.label, reached)
-            about, edits = known.corpus.causes[firing.cause], known.edits(*found)
-            touches.append(replace(touch, about=about, example=change.case, edits=edits))
-    told = {(t.firing.at, t.firing.library, kind) for t in touches for kind in t.marks}
-    touches += [
-        t for t in misfits if told.isdisjoint((t.firing.at, t.firing.library, k) for k in t.marks)
-    ]
-    touches.sort(key=lambda t: (t.rank, t.case, re.sub(r"\d+", lambda n: n[0].zfill(9), t.at)))
-    once: dict[tuple[str, str], Touch] = {}
-    for touch in touches:
-        once.setdefault((touch.case, touch.at), touch)
+    findings = [finding for firing in firings for finding in _of_known_cause(firing, targets)]
+
+    def lines(finding: Finding) -> set[object]:
+        where = finding.firing.at, finding.firing.library, not finding.guard
+        return {(where, kind) for kind in finding.marks}
+
+    told = {line for finding in findings for line in lines(finding)}
+    findings += [finding for finding in misfits if told.isdisjoint(lines(finding))]
+    findings.sort(
+        key=lambda f: (bool(f.guard), f.rank, f.case, re.sub(r"\d+", lambda n: n[0].zfill(9), f.at))
+    )
+    once: dict[tuple[str, str], Finding] = {}
+    for finding in findings:
+        once.setdefault((finding.case, finding.at), finding)
     return list(once.values())
 
 
-def touch_at(
+def unguarded(guards: Mapping[_Key, str | None]) -> tuple[list[_Key], str | None]:
+    """The targets that have no guard. If there are none, all of them, and the first guard."""
+    exposed = [target for target, guard in guards.items() if not guard]
+    return (exposed, None) if exposed else (list(guards), next(iter(guards.values())))
+
+
+def _of_known_cause(firing: Firing, targets: Targets) -> Iterator[Finding]:
+    known = targets.known
+    for effect, detection in known.effects_of(firing.cause, firing.trigger):
+        change = effect.change
+        if firing.raises and change.kind is Kind.BREAKS:
+            return  # it is broken already
+        ends, guard = unguarded(targets.guards_of(firing, effect, detection))
+        reached, sides = [end.build.version for end in ends], (change.before, change.after)
+        yield replace(
+            finding_at(firing, change.kind, sides, change.label, reached),
+            about=known.corpus.causes[firing.cause],
+            example=change.case,
+            edits=known.edits(replace(effect, targets=ends), detection),
+            guard=guard,
+        )
+
+
+def finding_at(
     firing: Firing, kind: Kind, ends: tuple[OnBuild, OnBuild], label: str, reached: Sequence[str]
-) -> Touch:
+) -> Finding:
     file, _, _ = place_of(firing).rpartition(":")
     code = _ACCEPTING.sub("", source_at(firing.at)).strip()
     kinds = [kind, Kind.BREAKS] if kind is Kind.REMOVED else [kind]  # a call of it will raise
-    return Touch(
+    return Finding(
         firing.cause,
         kind,
         *ends,

@@ -69,8 +69,8 @@ class KnownChanges:
                 reasons[cause] = " ".join(dict.fromkeys(d.text for d in declared)) or _NO_TRIGGER
         return dict(sorted(reasons.items())) | dict.fromkeys(self._without_cause, _NO_CAUSE)
 
-    def effect_of(self, cause: str, trigger: str) -> tuple[Effect, Detection] | None:
-        """The worst on the cases that this trigger stands for. None if they do not change."""
+    def effects_of(self, cause: str, trigger: str) -> list[tuple[Effect, Detection]]:
+        """Those on the worst changed case that this trigger stands for, the worst first."""
         fitting = [
             (effect, detection)
             for (case, *_), effect in self._effects.get(cause, {}).items()
@@ -83,7 +83,8 @@ class KnownChanges:
             place = listed.index(change.case.family) if change.case.family in listed else 0
             return change.kind.rank, place, change.case.length
 
-        return min(fitting, key=rank, default=None)
+        fitting.sort(key=rank)
+        return [pair for pair in fitting if pair[0].change.case is fitting[0][0].change.case]
 
     def edits(self, effect: Effect, detection: Detection) -> list[Edit]:
         """Those that hold on every target that the change reaches, the best first."""

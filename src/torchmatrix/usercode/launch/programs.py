@@ -15,8 +15,8 @@ from packaging.version import Version
 from torchmatrix.builds.build import Offer
 from torchmatrix.errors import BadRequest
 from torchmatrix.files import read_text
+from torchmatrix.source.notebooks import code_cells
 from torchmatrix.usercode.launch.launcher import ShellLine, check_torch_is_not_hidden
-from torchmatrix.usercode.launch.notebooks import code_cells
 
 _LARGEST_SCRIPT = 20 * 10**6
 

@@ -18,8 +18,8 @@ from torchmatrix.environments.store import Store
 from torchmatrix.errors import CannotMeasure
 from torchmatrix.probe.equality import tidy
 from torchmatrix.probe.observation import failed
+from torchmatrix.source.notebooks import IPYTHON
 from torchmatrix.usercode.launch.launcher import Launcher
-from torchmatrix.usercode.launch.notebooks import IPYTHON
 from torchmatrix.usercode.launch.patience import after
 from torchmatrix.usercode.launch.programs import Command, Notebook, Program, ScriptFile, program_at
 from torchmatrix.usercode.launch.runner import Runner

@@ -13,7 +13,7 @@ from torchmatrix.changes.kinds import Kind
 from torchmatrix.changes.observation_text import gist
 from torchmatrix.masking import MASK, masked, same_but_for_secrets
 from torchmatrix.probe.equality import tidy
-from torchmatrix.usercode.launch.source import source_at
+from torchmatrix.source.text import source_at
 from torchmatrix.usercode.runs.noise import without_noise
 from torchmatrix.usercode.runs.output import rounded, same_line
 from torchmatrix.usercode.runs.script_run import ScriptRun

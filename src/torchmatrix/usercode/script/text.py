@@ -7,9 +7,9 @@ from torchmatrix.changes.releases import Releases
 from torchmatrix.corpus.edits import edit_text, price_of
 from torchmatrix.display.terminal import line
 from torchmatrix.probe.equality import warnings_of
+from torchmatrix.source.text import source_at
 from torchmatrix.text import at_most, printable
 from torchmatrix.usercode.build_text import show_builds
-from torchmatrix.usercode.launch.source import source_at
 from torchmatrix.usercode.runs.script_run import STREAMS, ScriptRun, show_ending, show_warning
 from torchmatrix.usercode.script.change import ScriptChange
 from torchmatrix.usercode.script.findings import ScriptFindings

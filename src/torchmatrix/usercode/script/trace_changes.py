@@ -4,7 +4,7 @@ from typing import Any
 
 from torchmatrix.changes.change import Change
 from torchmatrix.changes.kinds import Kind
-from torchmatrix.usercode.launch.source import source_at
+from torchmatrix.source.text import source_at
 from torchmatrix.usercode.script.change import ScriptChange
 from torchmatrix.usercode.trace.divergence import Divergence
 from torchmatrix.usercode.trace.text import divergence_details

@@ -6,8 +6,9 @@ from typing import Any
 
 from torchmatrix import processes
 from torchmatrix.builds.build import Build
+from torchmatrix.corpus.firings import Firing
 from torchmatrix.errors import CannotMeasure
-from torchmatrix.usercode.check.running import Firing, run_watched
+from torchmatrix.usercode.check.watched_run import run_watched
 from torchmatrix.usercode.launch.launcher import Launcher
 from torchmatrix.usercode.launch.patience import after
 from torchmatrix.usercode.launch.runner import Runner

@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from torchmatrix.builds.build import Build
 from torchmatrix.changes.kinds import Kind
 from torchmatrix.corpus.corpus import load_corpus
+from torchmatrix.corpus.firings import Firing
 from torchmatrix.corpus.triggers import load_triggers
 from torchmatrix.errors import CannotMeasure
-from torchmatrix.usercode.check.findings import touches_of
+from torchmatrix.usercode.check.findings import findings_of
 from torchmatrix.usercode.check.known import KnownChanges
 from torchmatrix.usercode.check.route import Measured, Route
-from torchmatrix.usercode.check.running import Firing
+from torchmatrix.usercode.check.targets import Targets
 from torchmatrix.usercode.trace.divergence import Divergence, Match
 from torchmatrix.usercode.trace.events import Site
 from torchmatrix.usercode.trace.lab import Lab
@@ -32,19 +33,21 @@ def add_causes(lab: Lab, old: Build, new: Build, divergences: Sequence[Divergenc
             firings = lab.check(old, _triggers().settings(causes))
     if not firings:
         return
-    known = KnownChanges(_corpus(), _triggers(), route)
-    touches = {
-        touch.firing: touch
+    targets = Targets(KnownChanges(_corpus(), _triggers(), route))
+    findings = {
+        finding.firing: finding
         for firing in firings
-        for touch in touches_of([firing], known)
-        if touch.kind is not Kind.WARNING
+        for finding in findings_of([firing], targets)
+        if finding.kind is not Kind.WARNING and not finding.guard
     }
-    worst_first = sorted(touches, key=lambda firing: touches[firing].kind.rank)
+    worst_first = sorted(findings, key=lambda firing: findings[firing].kind.rank)
     for divergence in found:
         if firing := firing_behind(divergence, found, worst_first):
-            touch = touches[firing]
-            assert touch.about and touch.example
-            divergence.match = Match(touch.case, touch.about.summary, touch.example, touch.edits)
+            finding = findings[firing]
+            assert finding.about and finding.example
+            divergence.match = Match(
+                finding.case, finding.about.summary, finding.example, finding.edits
+            )
             divergence.is_suspect = False
 
 

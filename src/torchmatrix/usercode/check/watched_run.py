@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import msgspec
 from packaging.utils import canonicalize_version
 
 from torchmatrix import processes
 from torchmatrix.changes.coverage import Omission
+from torchmatrix.corpus.firings import Firing, firings_in
 from torchmatrix.probe.any_pytest import TEST_MARK
 from torchmatrix.probe.check.starting import JOURNAL
 from torchmatrix.probe.journal import FULL
@@ -26,26 +26,13 @@ PYTEST = "pytest"
 _REST = "the rest of the run"
 
 
-class Firing(msgspec.Struct, frozen=True):
-    """A trigger found its condition met."""
-
-    cause: str
-    trigger: str
-    at: str | None  # the user's line
-    library: str | None
-    call: str
-    step: int
-    what: str
-    seen_at: str | None = None  # the user's line that showed it, if an earlier one is blamed
-    raises: bool = False  # the call that showed it raised
-
-
 @dataclass
 class WatchedRun:
     """What the triggers found in one run, and what kept them from seeing all of it."""
 
     firings: list[Firing] = field(default_factory=list)
     steps: int = 0
+    local_version: str = ""  # `+cu121`, which the targets are taken to have too
     was_watched: bool = False
     is_interrupted: bool = False
     holes: list[Omission] = field(default_factory=list)
@@ -98,12 +85,6 @@ def run_watched(
     return run
 
 
-def firings_in(entries: Sequence[Mapping[str, Any]]) -> list[Firing]:
-    raising = [entry["raises"] for entry in entries if "raises" in entry]
-    found = (entry["found"] for entry in entries if "found" in entry)
-    return [msgspec.convert({**one, "raises": one in raising}, Firing) for one in found]
-
-
 def _is_release(version: str, release: str) -> bool:
     return canonicalize_version(version) == canonicalize_version(release)
 
@@ -118,7 +99,8 @@ def _entries(folder: Path, suffix: str) -> list[dict[str, Any]]:
 
 
 def _add(run: WatchedRun, entry: dict[str, Any]) -> None:
-    run.was_watched |= "watching" in entry
+    if "watching" in entry:
+        run.was_watched, run.local_version = True, "".join(entry["watching"].partition("+")[1:])
     run.steps = max(run.steps, entry.get("steps", 0), entry.get("stopped", 0))
     if "stopped" in entry:
         run.left_out.append(Omission(f"what follows {count(run.steps, 'step')}", "--max-steps"))

@@ -1,0 +1,94 @@
+"""What the triggers reported, once the host has answered their questions about the source."""
+
+import ast
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from torchmatrix.probe.cases import Case
+from torchmatrix.probe.observation import Observation
+from torchmatrix.source.answers import answer
+from torchmatrix.source.evaluation import Target
+from torchmatrix.source.guards import MISSING_NAME, guard_of, names_asked_for
+from torchmatrix.source.spots import Spot, spot_of
+from torchmatrix.source.trees import tree_of
+
+
+class Firing(msgspec.Struct, frozen=True):
+    """A trigger found its condition met."""
+
+    cause: str
+    trigger: str
+    at: str | None  # the user's line
+    library: str | None
+    call: str
+    step: int
+    what: str
+    seen_at: str | None = None  # the user's line that showed it, if an earlier one is blamed
+    raises: bool = False  # the call that showed it raised
+    own: Spot | None = None  # that of `at`
+    callers: tuple[Spot, ...] = ()  # the innermost first
+
+    def guard_on(self, target: Target) -> str | None:
+        """Why it does no harm there, if that is shown."""
+        if self.seen_at not in (None, self.at):  # the error comes from that other line
+            target = Target(target.version, target.has)
+        frames = dict.fromkeys(filter(None, [*self.callers, self.own]))
+        return guard_of(list(frames), self.call, target)
+
+
+def firings_in(entries: Sequence[Mapping[str, Any]]) -> list[Firing]:
+    """Those of a journal of which all that the trigger asked is true."""
+    raising = [entry["raises"] for entry in entries if "raises" in entry]
+    firings = []
+    for found in (entry["found"] for entry in entries if "found" in entry):
+        answers = list(map(answer, found["asks"]))
+        if all(answers):
+            firing = msgspec.convert({**found, "raises": found in raising}, Firing)
+            blamed = next((one for one in answers if isinstance(one, ast.AST)), None)
+            firings.append(_moved(firing, blamed) if blamed else firing)
+    return firings
+
+
+def target_of(
+    version: str,
+    firing: Firing,
+    cell: Observation,
+    remedies: Iterable[Case] = (),
+    has: Callable[[str], bool | None] = lambda _: None,
+) -> Target:
+    """What a release does with the firing's call, from its case's `cell` there.
+
+    `remedies` are those that hold on a newer release. Such a one has not fallen back to the old
+    way, so the release has what it asks for. `has` knows the APIs that were measured by name.
+    """
+    api = firing.call.rpartition(" ")[2]
+    name, error = api.rpartition(".")[2], cell.get("error", {"type": "", "text": ""})
+    lacking = cell["reason"] if cell["outcome"] == "unavailable" else ""
+    is_quoted = f"'{name}'" in error["text"] or f"'{api}'" in error["text"]
+    is_gone = lacking == api or (error["type"] in MISSING_NAME and is_quoted)
+
+    def target_has(asked: str) -> bool | None:
+        if asked == lacking or (is_gone and asked in (api, f".{name}")):
+            return False
+        known = has(asked)
+        return any(asked in _asked_by(one) for one in remedies) or None if known is None else known
+
+    for_lacking = lacking and ("TypeError" if "(" in lacking else "AttributeError")
+    return Target(version, target_has, error["type"] or for_lacking or None)
+
+
+def _asked_by(remedy: Case) -> set[str]:
+    tree, function = tree_of(str(remedy.path)), remedy.function
+    own = (
+        [node for node in tree.body if node.lineno == function.lineno] if tree and function else []
+    )
+    return {name for node in own for name in names_asked_for(node)}
+
+
+def _moved(firing: Firing, node: ast.AST) -> Firing:
+    assert firing.own and firing.at
+    spot = spot_of(node, firing.own.file)
+    at = f"{firing.at.rpartition(':')[0]}:{spot.line}"
+    return msgspec.structs.replace(firing, at=at, own=spot, callers=(spot,))

@@ -1,0 +1,1 @@
+"""Every question about the text of a program, answered on its syntax tree."""

@@ -1,0 +1,87 @@
+"""Where the value of an expression goes, within its function."""
+
+import ast
+from collections.abc import Callable, Iterable, Iterator
+
+from torchmatrix.source.names import bindings_of, bound_name, is_same, last_name, scope_of
+from torchmatrix.source.trees import body_around, parent_of
+
+
+def aliases_of(node: ast.AST) -> list[ast.AST]:
+    """The node, and each read of a variable that is given its value."""
+    return _follow(node, _reads_after_assignment)
+
+
+def derived_from(node: ast.AST) -> list[ast.AST]:
+    """Its aliases, and their attributes, items and methods' results, at any depth."""
+    return _follow(node, lambda one: [*_reads_after_assignment(one), *_parts(one)])
+
+
+def reads_of(target: ast.AST) -> list[ast.AST]:
+    """Those of a variable, a parameter, an import, or an attribute such as `self.layer`."""
+    if name := bound_name(target):
+        names = (node for node in ast.walk(scope_of(target)) if isinstance(node, ast.Name))
+        same = (node for node in names if node.id == name and target in bindings_of(node))
+        return [node for node in same if isinstance(node.ctx, ast.Load)]
+    nodes = (node for node in ast.walk(body_around(target)) if is_same(node, target))
+    return [node for node in nodes if isinstance(vars(node)["ctx"], ast.Load)]
+
+
+def attribute_of(node: ast.AST) -> ast.Attribute | None:
+    """`node.name`, if that is how it is used."""
+    parent = parent_of(node)
+    return parent if isinstance(parent, ast.Attribute) else None
+
+
+def item_of(node: ast.AST) -> ast.Subscript | None:
+    """`node[key]`, if that is how it is used."""
+    parent = parent_of(node)
+    return parent if isinstance(parent, ast.Subscript) and parent.value is node else None
+
+
+def taker_of(node: ast.AST) -> str:
+    """The name of the function that it is passed to, or of the attribute that is taken of it."""
+    match parent_of(node):
+        case ast.Attribute(attr=name):
+            return name
+        case ast.Starred() | ast.keyword() as wrapper:
+            return taker_of(wrapper)
+        case ast.Call() as call if call.func is not node:
+            return last_name(call)
+        case ast.FormattedValue():
+            return "format"
+    return ""
+
+
+def is_written(node: ast.AST | None) -> bool:
+    return isinstance(getattr(node, "ctx", None), ast.Store)
+
+
+def _follow(node: ast.AST, step: Callable[[ast.AST], Iterable[ast.AST]]) -> list[ast.AST]:
+    found = [node]
+    for one in found:
+        found += [following for following in dict.fromkeys(step(one)) if following not in found]
+    return found
+
+
+def _reads_after_assignment(node: ast.AST) -> list[ast.AST]:
+    match parent_of(node):
+        case _ if isinstance(node, ast.alias | ast.arg):
+            return reads_of(node)
+        case ast.Assign(targets, value) if value is node:
+            return [read for target in targets for read in reads_of(target)]
+        case ast.AnnAssign(target, value=value) if value is node:
+            return reads_of(target)
+        case ast.NamedExpr(target, value) as whole if value is node:
+            return [whole, *reads_of(target)]
+    return []
+
+
+def _parts(node: ast.AST) -> Iterator[ast.AST]:
+    match parent := parent_of(node):
+        case ast.Attribute(value=whole) | ast.Subscript(value=whole) | ast.Call(func=whole):
+            if whole is node:
+                yield parent
+        case ast.For(target, whole) | ast.comprehension(target, whole) if whole is node:
+            for name in filter(is_written, ast.walk(target)):
+                yield from reads_of(name)

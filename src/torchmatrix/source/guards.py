@@ -1,0 +1,72 @@
+"""Whether the program already allows for a change: only what is shown for the target counts."""
+
+import ast
+from collections.abc import Iterator, Sequence
+
+from torchmatrix.source.evaluation import Evaluation, Target
+from torchmatrix.source.handlers import is_handled
+from torchmatrix.source.names import bindings_of, full_name, imported_name, last_name
+from torchmatrix.source.spots import Spot, nodes_at
+from torchmatrix.source.trees import parent_of
+
+MISSING_NAME = ("AttributeError", "ImportError", "ModuleNotFoundError")
+
+
+def guard_of(callers: Sequence[Spot], call: str, target: Target) -> str | None:
+    """Why `call` does no harm on the target. `callers` are its frames, the innermost first."""
+    for depth, spot in enumerate(callers):
+        nodes = nodes_at(spot, "" if depth else call)
+        reasons = [_reason(node, call, target, is_innermost=not depth) for node in nodes]
+        if reasons and all(reasons):
+            return reasons[0]
+    return None
+
+
+def names_asked_for(code: ast.AST) -> Iterator[str]:
+    """What this code tries before it falls back, named as `Target.has` takes it."""
+    for node in ast.walk(code):
+        if isinstance(node, ast.Try):
+            tried = (one for part in node.body for one in ast.walk(part))
+            yield from (imported_name(one) for one in tried if isinstance(one, ast.alias))
+        elif name := _asked_in(node):
+            yield name
+
+
+def _asked_in(node: ast.AST) -> str | None:
+    match node:
+        case ast.Call(ast.Name("hasattr" | "getattr"), [holder, ast.Constant(str(name)), *_]):
+            return f"{_asked_in(holder) or full_name(holder) or ''}.{name}"
+    return None
+
+
+def _error_at(node: ast.AST, error: str | None) -> str | None:
+    """The error for a missing name depends on how the program takes it."""
+    if error not in MISSING_NAME:
+        return error
+    if isinstance(parent_of(node), ast.Import):
+        return "ModuleNotFoundError"
+    if isinstance(node, ast.alias | ast.Import | ast.ImportFrom):
+        return "ImportError" if error == "AttributeError" else error
+    return "AttributeError"
+
+
+def _reason(node: ast.AST, call: str, target: Target, *, is_innermost: bool) -> str | None:
+    named = node.func if isinstance(node, ast.Call) else node
+    evaluation = Evaluation(target, named.value if isinstance(named, ast.Attribute) else None)
+    if evaluation.is_skipped(node):
+        return "is not reached"
+    if not is_innermost:  # a handler further out ends more than this call
+        return None
+    if (error := _error_at(node, target.error)) and is_handled(node, error):
+        return f"has its {error} handled"
+    imports = bindings_of(named) if isinstance(named, ast.Name) else []
+    for alias in (one for one in imports if isinstance(one, ast.alias)):
+        if is_handled(alias, "ImportError") and target.has(imported_name(alias)) is False:
+            return "has its ImportError handled"
+    if last_name(node) == "hasattr":
+        return "only asks whether the name exists"
+    if call.startswith("read ") and isinstance(node, ast.Attribute) and not full_name(node):
+        chosen = evaluation.name_of(node)  # as in `amp = torch.amp if ... else torch.cuda.amp`
+        if chosen and chosen != call.removeprefix("read ") and target.has(chosen):
+            return f"takes `{chosen}`"
+    return None

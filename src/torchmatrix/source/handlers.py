@@ -1,0 +1,70 @@
+"""Which errors the code around a node handles."""
+
+import ast
+import builtins
+import itertools
+from collections.abc import Iterator
+
+from torchmatrix.source.names import full_name, last_name, origin_of
+from torchmatrix.source.trees import Function, ancestry, parent_of
+
+CATCH_ALL = frozenset(["Exception", "BaseException"])
+_OF_WHAT_IS_MISSING = {"ImportError", "AttributeError", "TypeError"}
+_EXITS = ("sys.exit", "exit", "quit", "os._exit")
+
+
+def is_handled(node: ast.AST, error: str) -> bool:
+    """Whether the program goes on in another way, if this node raises an error of this type."""
+    kinds = _with_bases(error)
+    if "AttributeError" in kinds and last_name(node) == "getattr" and len(vars(node)["args"]) == 3:
+        return True
+    for handler in handlers_around(node):
+        if caught := caught_by(handler) & kinds:
+            is_meant = bool(caught - CATCH_ALL) or _is_fallback(handler, node, kinds)
+            return is_meant and not any(map(_gives_up, ast.walk(handler)))
+    return False
+
+
+def handlers_around(node: ast.AST) -> Iterator[ast.ExceptHandler | ast.withitem]:
+    """The innermost first. `contextlib.suppress` is one."""
+    for child, parent in itertools.pairwise(ancestry(node)):
+        if isinstance(parent, Function):
+            return
+        if isinstance(parent, ast.Try) and child in parent.body:
+            yield from parent.handlers
+        elif isinstance(parent, ast.With) and child in parent.body:
+            for item in parent.items:
+                if full_name(getattr(item.context_expr, "func", item)) == "contextlib.suppress":
+                    yield item
+
+
+def caught_by(handler: ast.ExceptHandler | ast.withitem) -> set[str]:
+    if isinstance(handler, ast.withitem):
+        return set(map(last_name, vars(handler.context_expr)["args"]))
+    if handler.type is None:
+        return {"BaseException"}
+    return set(map(last_name, getattr(origin_of(handler.type), "elts", [handler.type])))
+
+
+def _with_bases(error: str) -> set[str]:
+    name = error.rpartition(".")[2]
+    return {name, *(kind.__name__ for kind in getattr(builtins, name, Exception).__mro__)}
+
+
+def _is_fallback(handler: ast.AST, node: ast.AST, kinds: set[str]) -> bool:
+    """A catch-all around a whole training, or one that only starts afresh, hides the error."""
+    first, *rest = vars(parent_of(handler))["body"]
+    is_short = not hasattr(first, "body") and all(_is_trivial(one) for one in rest)
+    calls = (last_name(one) for one in ast.walk(handler) if isinstance(one, ast.Call))
+    return is_short and bool(kinds & _OF_WHAT_IS_MISSING or last_name(node) in calls)
+
+
+def _is_trivial(statement: ast.stmt) -> bool:
+    is_flag = isinstance(getattr(statement, "value", None), ast.Constant)
+    return is_flag or isinstance(statement, ast.Import | ast.ImportFrom)
+
+
+def _gives_up(node: ast.AST) -> bool:
+    return isinstance(node, ast.Raise) or (
+        isinstance(node, ast.Call) and full_name(node.func) in _EXITS
+    )

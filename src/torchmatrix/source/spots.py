@@ -1,0 +1,102 @@
+"""From what a frame was running to its node, and to its columns."""
+
+import ast
+from typing import NamedTuple
+
+from torchmatrix.source.names import last_name
+from torchmatrix.source.text import lines_of
+from torchmatrix.source.trees import ancestry, parent_of, tree_of
+
+_OPERATIONS = ast.Call | ast.BinOp | ast.AugAssign | ast.Subscript | ast.UnaryOp | ast.Compare
+
+
+class Spot(NamedTuple):
+    """As the probe reports it. Before Python 3.11, it has only a line."""
+
+    file: str
+    line: int
+    end_line: int | None = None
+    column: int | None = None  # in bytes and from 0, as in `ast`
+    end_column: int | None = None
+
+
+class Span(NamedTuple):
+    """In characters and from 1. `end_column` is the first after it, as in ruff and SARIF."""
+
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+
+
+def nodes_at(spot: Spot, call: str = "") -> list[ast.AST]:
+    """The node that made `call`, or each that may have, if the line does not tell them apart."""
+    tree, name = tree_of(spot.file), call.rpartition(".")[2].rpartition(" ")[2].rstrip("=")
+    around = [node for node in ast.walk(tree) if _holds(node, spot.line)] if tree else []
+    # Python starts a method's call at the method's name, if that is on a later line.
+    ending = [node for node in around if _extent(node)[2:] == (spot.end_line, spot.end_column)]
+    exact = [node for node in ending if _extent(node)[:2] == (spot.line, spot.column)]
+    if found := exact[-1:] or [n for n in ending if isinstance(n, ast.Call | ast.Attribute)][-1:]:
+        return [n for n in getattr(found[0], "names", ()) if last_name(n) == name] or found
+    imports = [node for node in around if isinstance(node, ast.Import | ast.ImportFrom)]
+    if aliases := [a for node in imports for a in node.names if a.name.rpartition(".")[2] == name]:
+        return list(aliases)
+    here = [node for node in around if spot.line in _lines_reported_for(node)]
+    named = [node for node in here if _spells(node, name, is_read=call.startswith("read "))]
+    named = named or [node for node in here if _spells(node, name, is_read=True)]
+    operations = [node for node in here if isinstance(node, _OPERATIONS)]
+    statements = [node for node in around if isinstance(node, ast.stmt)]
+    return named or list(imports) or list(operations) or list(statements[-1:])
+
+
+def spot_of(node: ast.AST, file: str) -> Spot:
+    line, column, end_line, end_column = _extent(node)
+    return Spot(file, line, end_line, column, end_column)
+
+
+def span_at(spot: Spot, call: str = "") -> Span | None:
+    """Where several nodes may be meant, it covers them all."""
+    lines, extents = lines_of(spot.file), list(map(_extent, nodes_at(spot, call)))
+    if not extents:
+        text = lines[spot.line - 1].rstrip() if 0 < spot.line <= len(lines) else ""
+        indent = len(text) - len(text.lstrip())
+        return Span(spot.line, indent + 1, spot.line, len(text) + 1) if text else None
+
+    def in_characters(line: int, column: int) -> tuple[int, int]:
+        return line, len(lines[line - 1].encode()[:column].decode(errors="ignore")) + 1
+
+    start, end = min(extent[:2] for extent in extents), max(extent[2:] for extent in extents)
+    return Span(*in_characters(*start), *in_characters(*end))
+
+
+def statement_at(spot: Spot) -> list[str]:
+    """The lines of the statement there. Of one that has a body, such as `for`, only that line."""
+    around = (one for node in nodes_at(spot) for one in ancestry(node) if isinstance(one, ast.stmt))
+    statement, first, last = next(around, None), spot.line, spot.line
+    if statement and not {"body", "cases"}.intersection(statement._fields):
+        first, _, last, _ = _extent(statement)
+    return lines_of(spot.file)[first - 1 : last]
+
+
+def _extent(node: ast.AST) -> tuple[int, int, int, int]:
+    at = vars(node)
+    return at["lineno"], at["col_offset"], at["end_lineno"], at["end_col_offset"]
+
+
+def _holds(node: ast.AST, line: int) -> bool:
+    return hasattr(node, "lineno") and _extent(node)[0] <= line <= _extent(node)[2]
+
+
+def _lines_reported_for(node: ast.AST) -> set[int]:
+    """Its first, or from Python 3.10 that of the attribute's name."""
+    named = node.func if isinstance(node, ast.Call) else node
+    return {_extent(node)[0], _extent(named)[2 if isinstance(named, ast.Attribute) else 0]}
+
+
+def _spells(node: ast.AST, name: str, *, is_read: bool) -> bool:
+    if isinstance(node, ast.Attribute):
+        is_called = getattr(parent_of(node), "func", None) is node
+        return node.attr == name and (is_read or not is_called)
+    if is_read and isinstance(node, ast.Call) and last_name(node) in ("getattr", "hasattr"):
+        return any(getattr(argument, "value", None) == name for argument in node.args[1:2])
+    return isinstance(node, ast.Call) and not is_read and last_name(node) == name

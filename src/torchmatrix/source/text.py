@@ -1,0 +1,46 @@
+"""The user's code at a place, such as `train.py:15` or `train.ipynb:cell 3:2`."""
+
+import functools
+import linecache
+import re
+from pathlib import Path
+
+from torchmatrix.errors import BadRequest
+from torchmatrix.source.notebooks import code_cells
+
+_FILE = re.compile(r"(?P<path>.*?)(?::cell (?P<cell>\d+))?", re.DOTALL)
+
+
+def source_at(place: str | None) -> str:
+    """The line, without its indentation. Empty if it cannot be read."""
+    lines, number = source_around(place or "")
+    return lines[number - 1].strip() if 0 < number <= len(lines) else ""
+
+
+def source_around(place: str) -> tuple[list[str], int]:
+    """The lines of the file or cell, and the place's number among them, from 1."""
+    file, _, number = place.rpartition(":")
+    return (lines_of(file), int(number)) if file and number.isdecimal() else ([], 0)
+
+
+def lines_of(file: str) -> list[str]:
+    """Those of a file or a cell, without their ends. There are none if it cannot be read."""
+    path, cell = path_and_cell(file)
+    if cell:
+        source = cells_of(path).get(cell, "")
+        return source.removesuffix("\n").split("\n") if source else []
+    return [line.removesuffix("\n") for line in linecache.getlines(str(path))]
+
+
+def path_and_cell(file: str) -> tuple[Path, int]:
+    found = _FILE.fullmatch(file)
+    assert found
+    return Path(found["path"]).absolute(), int(found["cell"] or 0)
+
+
+@functools.cache
+def cells_of(notebook: Path) -> dict[int, str]:
+    try:
+        return dict(enumerate(code_cells(notebook), start=1))
+    except BadRequest:
+        return {}
