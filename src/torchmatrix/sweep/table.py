@@ -1,4 +1,4 @@
-"""What a sweep found, and its file. docs/reference/sweep.md describes the format."""
+"""What a sweep found, and its file. docs/contributing/sweep.md describes the format."""
 
 import bisect
 import functools
