@@ -125,7 +125,8 @@ def test_two_runs_share_one_cache(index):
     index.add_torch("2.4.0", "2.5.0", "2.6.0", padding=6 * 10**6)
     write_cases(Path("test_it.py"), "def test_one(observe): ...\ndef test_two(observe): ...")
     runs = [start("-k", name, "--out", name, "--disk-budget", "10MB") for name in ("one", "two")]
-    assert [(run.communicate()[1], run.returncode)[1] for run in runs] == [0, 0]
+    errors = [run.communicate()[1] for run in runs]
+    assert [run.returncode for run in runs] == [0, 0], "\n".join(errors)
     assert "3 builds measured already" in torchmatrix(*MATRIX).stderr
 
 
