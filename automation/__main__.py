@@ -20,7 +20,9 @@ from torchmatrix.cli import selecting
 from torchmatrix.cli.main import INTERRUPTED
 from torchmatrix.cli.options import positive_integer
 from torchmatrix.display.live import LiveProgress
+from torchmatrix.environments.engine import Engine
 from torchmatrix.errors import TorchmatrixError
+from torchmatrix.progress import Progress
 from torchmatrix.text import printable
 
 
@@ -54,25 +56,23 @@ def _parser() -> argparse.ArgumentParser:
     measure.add_argument("--shard", type=positive_integer, default=1)
     measure.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     measure.set_defaults(
-        run=lambda o, progress: measure_step(o.shard, o.device, selecting.engine_from(o, progress))
+        run=lambda o, progress: measure_step(o.shard, o.device, _engine(o, progress))
     )
 
     changed = steps.add_parser("changed-cases", help="measure the cases that differ from a commit")
     changed.add_argument("--base", default="main")
-    changed.set_defaults(
-        run=lambda o, progress: changed_cases_step(o.base, selecting.engine_from(o, progress))
-    )
+    changed.set_defaults(run=lambda o, progress: changed_cases_step(o.base, _engine(o, progress)))
     for step in (measure, changed):
         step.add_argument("--jobs", type=positive_integer)
-        selecting.add_budget_option(step)
+        selecting.DiskOptions.add_to(step)
 
     trial = steps.add_parser("triggers", help="try the triggers on their cases and remedies")
     trial.add_argument("--base", help="only those that may behave otherwise than at this commit")
-    selecting.add_selection_options(trial)
-    selecting.add_engine_options(trial)
+    selecting.BuildOptions.add_to(trial)
+    selecting.EngineOptions.add_to(trial)
     trial.set_defaults(
         run=lambda o, progress: triggers_step(
-            o.base, selecting.request_from(o), selecting.engine_from(o, progress)
+            o.base, selecting.BuildOptions.read(vars(o)).request(), _engine(o, progress)
         )
     )
 
@@ -91,6 +91,10 @@ def _parser() -> argparse.ArgumentParser:
     ]:
         steps.add_parser(name, help=summary).set_defaults(run=run)
     return parser
+
+
+def _engine(options: argparse.Namespace, progress: Progress) -> Engine:
+    return Engine(selecting.DiskOptions.read(vars(options)).store(), progress, options.jobs)
 
 
 def _rehearse(options: argparse.Namespace) -> int:

@@ -11,7 +11,9 @@ from collections.abc import Sequence
 from unittest import mock
 
 from torchmatrix.builds.selection import select_builds
-from torchmatrix.cli import options, selecting
+from torchmatrix.cli.options import CaseOptions
+from torchmatrix.cli.records import Options
+from torchmatrix.cli.selecting import BuildOptions, EngineOptions
 from torchmatrix.corpus.measuring.measurement import Measurement
 from torchmatrix.corpus.measuring.probing import Probe
 from torchmatrix.display.live import LiveProgress
@@ -41,18 +43,22 @@ def run_traced(
         return traced, len(list(folder.glob("*.events")))
 
 
+class Given(Options):
+    builds: BuildOptions
+    running: EngineOptions
+    cases: CaseOptions
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    selecting.add_selection_options(parser)
-    selecting.add_engine_options(parser)
-    options.add_case_options(parser)
-    given = parser.parse_args()
-    corpus = options.corpus_from(given).where(lambda case: not case.library)
-    progress = LiveProgress(assume_yes=given.yes)
-    offers = select_builds(selecting.request_from(given), progress).offers
-    given.jobs = 1  # the tracer's settings travel in this process's own variables
-    engine = selecting.engine_from(given, progress)
-    untraced = Measurement(corpus, engine, ["cpu"], given.timeout)
+    Given.add_to(parser)
+    # The tracer's settings travel in this process's own variables.
+    given = Given.read(vars(parser.parse_args()) | {"jobs": 1})
+    corpus = given.cases.corpus().where(lambda case: not case.library)
+    progress = LiveProgress(assume_yes=given.running.yes)
+    offers = select_builds(given.builds.request(), progress).offers
+    engine = given.running.engine(progress)
+    untraced = Measurement(corpus, engine, ["cpu"], given.running.timeout)
     untraced.run(offers)
     cells = {results.build: results.cases for results in untraced.results}
     faults = []
@@ -60,7 +66,7 @@ def main() -> int:
     def work(environment: Environment) -> str:
         plain = {name: cell for name, cell in cells[environment.build].items() if is_measured(cell)}
         cases = [corpus.cases[name] for name in plain]
-        traced, events = run_traced(environment, engine.store, cases, given.timeout)
+        traced, events = run_traced(environment, engine.store, cases, given.running.timeout)
         if not events:
             raise CannotMeasure("the tracer recorded nothing")
         altered = [name for name in plain if not same(plain[name], traced[name])]

@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from torchmatrix.builds.selection import select_builds
-from torchmatrix.cli import selecting
+from torchmatrix.cli.selecting import BuildOptions, EngineOptions
 from torchmatrix.corpus.corpus import load_corpus
 from torchmatrix.corpus.measuring.trial_text import verdict_lines
 from torchmatrix.corpus.measuring.triggers import TriggerTrial
@@ -20,8 +20,8 @@ def main():
     parser.add_argument(
         "--all-cases", action="store_true", help="run every case under them, on every build"
     )
-    selecting.add_selection_options(parser)
-    selecting.add_engine_options(parser)
+    BuildOptions.add_to(parser)
+    EngineOptions.add_to(parser)
     options = parser.parse_args()
     triggers = load_triggers()
     causes = {}
@@ -36,8 +36,8 @@ def main():
             parser.error(f"{name} is neither a trigger file nor a cause that has a trigger")
         causes |= dict.fromkeys(chosen)
     with LiveProgress(assume_yes=options.yes) as progress:
-        offers = select_builds(selecting.request_from(options), progress).offers
-        engine = selecting.engine_from(options, progress)
+        offers = select_builds(BuildOptions.read(vars(options)).request(), progress).offers
+        engine = EngineOptions.read(vars(options)).engine(progress)
         trial = TriggerTrial(load_corpus(), triggers, causes)
         verdicts = trial.run(engine, offers, all_cases=options.all_cases)
     for text in verdict_lines(verdicts, causes, words=options.words, elsewhere=options.all_cases):

@@ -1,8 +1,8 @@
-import argparse
-
 from torchmatrix.changes.kinds import Kind
-from torchmatrix.cli import program_options, usercode_options
-from torchmatrix.cli.gating import check_gate, gate_from, verdict_code
+from torchmatrix.cli import program_options
+from torchmatrix.cli.gating import check_gate, verdict_code
+from torchmatrix.cli.records import option
+from torchmatrix.cli.usercode_options import ScriptOptions
 from torchmatrix.display.live import LiveProgress
 from torchmatrix.display.terminal import line
 from torchmatrix.usercode.script.bisecting import bisect_script
@@ -13,25 +13,26 @@ parse = program_options.parse_with_script
 _KINDS = (Kind.SILENT, Kind.BREAKS, Kind.FIXED)
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    usercode_options.add_script_options(parser)
-    parser.add_argument(
-        "--by",
+class BisectOptions(ScriptOptions):
+    epilog = "Every patch release is a candidate. --torch 1.13,2.4 gives the two ends."
+    by: str = option(
+        None,
+        "what must differ (default: the output, or how the script ends)",
         choices=["output", "exit-code"],
         default="output",
-        help="what must differ (default: the output, or how the script ends)",
     )
-    parser.epilog = "Every patch release is a candidate. --torch 1.13,2.4 gives the two ends."
 
 
-def run(options: argparse.Namespace) -> int:
-    gate = gate_from(options, _KINDS if options.by == "output" else (Kind.BREAKS, Kind.FIXED))
-    with LiveProgress(assume_yes=options.yes) as progress:
-        runner, request = usercode_options.script_runner_from(options, progress)
+def run(options: BisectOptions) -> int:
+    gate = options.result.gating.gate(
+        _KINDS if options.by == "output" else (Kind.BREAKS, Kind.FIXED)
+    )
+    with LiveProgress(assume_yes=options.launch.running.yes) as progress:
+        runner, request = options.runner(progress)
         source = runner.script.program.source()
         found = bisect_script(runner, request, by_exit_code=options.by == "exit-code")
     markdown = bug_report(found, source, runner.script.program.as_typed(runner.script.arguments))
-    delivery = program_options.Delivery(options, found.changes)
+    delivery = program_options.Delivery(options.result, found.changes)
     data, verdict = bisected_data(found, markdown, delivery.reproducers), list(verdict_lines(found))
     data |= runner.workspace.as_data()
     verdict += runner.workspace.notes() + found.coverage.basis

@@ -1,22 +1,21 @@
-import argparse
-
 from torchmatrix.builds.selection import select_builds
 from torchmatrix.cli.gating import exit_code
-from torchmatrix.cli.options import add_json_option, print_lines
-from torchmatrix.cli.selecting import add_selection_options, request_from
+from torchmatrix.cli.options import print_lines
+from torchmatrix.cli.records import Options, flag
+from torchmatrix.cli.selecting import BuildOptions
 from torchmatrix.display.data import build_data, to_json
 from torchmatrix.display.live import LiveProgress
 from torchmatrix.display.terminal import table
 from torchmatrix.text import format_size
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_selection_options(parser)
-    add_json_option(parser)
+class BuildsOptions(Options):
+    builds: BuildOptions
+    json: bool = flag("print JSON")
 
 
-def run(options: argparse.Namespace) -> int:
-    selection = select_builds(request_from(options), LiveProgress())
+def run(options: BuildsOptions) -> int:
+    selection = select_builds(options.builds.request(), LiveProgress())
     if options.json:
         builds = [build_data(offer.build) | {"size": offer.size} for offer in selection.offers]
         absent = [{"version": str(a.release), "reason": a.reason} for a in selection.absences]

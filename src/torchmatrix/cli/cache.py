@@ -1,8 +1,8 @@
-import argparse
 import shutil
 
 from torchmatrix.cli.options import print_lines
-from torchmatrix.cli.selecting import add_budget_option, store_from
+from torchmatrix.cli.records import Options, flag
+from torchmatrix.cli.selecting import DiskOptions
 from torchmatrix.corpus.memo import memo_folder
 from torchmatrix.display.terminal import line, table
 from torchmatrix.environments.store import ENVIRONMENT_PREFIX
@@ -10,17 +10,15 @@ from torchmatrix.results.cache import results_cache
 from torchmatrix.text import count, format_size
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--clear", action="store_true", help="remove the environments and overlays not in use"
-    )
-    parser.add_argument("--trim", action="store_true", help="remove only what is over the budget")
-    parser.add_argument("--clear-results", action="store_true", help="forget what was measured")
-    add_budget_option(parser)
+class CacheOptions(Options):
+    clear: bool = flag("remove the environments and overlays not in use")
+    trim: bool = flag("remove only what is over the budget")
+    clear_results: bool = flag("forget what was measured")
+    disk: DiskOptions
 
 
-def run(options: argparse.Namespace) -> int:
-    store = store_from(options)
+def run(options: CacheOptions) -> int:
+    store = options.disk.store()
     if options.clear or options.trim:
         before = store.usage()
         store.sweep()

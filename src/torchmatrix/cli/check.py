@@ -1,18 +1,16 @@
 import argparse
 import os
 import sys
+from pathlib import Path
 
 from torchmatrix.changes.kinds import Kind
 from torchmatrix.cli import program_options
-from torchmatrix.cli.gating import (
-    add_gate_options,
-    check_gate,
-    gate_from,
-    verdict_code,
-)
-from torchmatrix.cli.options import add_json_option, positive_integer, positive_number
-from torchmatrix.cli.protecting import add_protection_options, workspace_from
-from torchmatrix.cli.stored import add_results_option
+from torchmatrix.cli.gating import check_gate, verdict_code
+from torchmatrix.cli.options import positive_integer, positive_number
+from torchmatrix.cli.program_options import ProgramOptions, ResultOptions
+from torchmatrix.cli.protecting import ProtectionOptions
+from torchmatrix.cli.records import Options, flag, option
+from torchmatrix.cli.stored import results_option
 from torchmatrix.display.output_folder import check_output
 from torchmatrix.sweep.apis import api_histories
 from torchmatrix.sweep.table import published_table
@@ -28,41 +26,29 @@ from torchmatrix.usercode.launch.programs import Module
 _KINDS = [kind for kind in Kind if kind not in (Kind.ADDED, Kind.WORDING)]
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    program_options.add_program_options(parser)
-    parser.usage = "%(prog)s [OPTIONS] (SCRIPT | -m MODULE | --command LINE | --pytest) [-- ARGS]"
-    parser.add_argument(
-        "--pytest", action="store_true", help="check a test suite; other arguments go to pytest"
-    )
-    parser.add_argument(
-        "--to",
-        metavar="SPEC",
+class CheckOptions(Options):
+    usage = "%(prog)s [OPTIONS] (SCRIPT | -m MODULE | --command LINE | --pytest) [-- ARGS]"
+    named: ProgramOptions
+    pytest: bool = flag("check a test suite; other arguments go to pytest")
+    to: str = option(
+        "SPEC",
+        "a newer or an older release, or a range such as '>=1.13' (default: latest)",
         default="latest",
-        help="a newer or an older release, or a range such as '>=1.13' (default: latest)",
     )
-    parser.add_argument(
-        "--python", metavar="PATH", help="the interpreter to run on (default: the active one)"
-    )
-    parser.add_argument(
-        "--max-steps", metavar="N", type=positive_integer, help="end after N optimiser steps"
-    )
-    parser.add_argument(
-        "--timeout",
-        metavar="SECONDS",
+    python: str | None = option("PATH", "the interpreter to run on (default: the active one)")
+    max_steps: int | None = option("N", "end after N optimiser steps", type=positive_integer)
+    timeout: float | None = option(
+        "SECONDS",
+        "the longest that the run, or one test, may take (default: until it hangs)",
         type=positive_number,
-        help="the longest that the run, or one test, may take (default: until it hangs)",
     )
-    parser.add_argument(
-        "--all", action="store_true", help="show every edit, and what cannot be detected"
-    )
-    add_results_option(parser)
-    add_protection_options(parser)
-    add_gate_options(parser)
-    program_options.add_report_option(parser)
-    add_json_option(parser)
+    all: bool = flag("show every edit, and what cannot be detected")
+    results: Path | None = results_option()
+    protection: ProtectionOptions
+    result: ResultOptions
 
 
-def parse(parser: argparse.ArgumentParser, given: list[str]) -> argparse.Namespace:
+def parse(parser: argparse.ArgumentParser, given: list[str]) -> program_options.Parsed:
     ours, theirs = program_options.split_at_dashes(given)
     if any(argument.partition("=")[0] == "--torch" for argument in ours):
         parser.error("it runs on the torch that you have; --to names the release to compare with")
@@ -73,27 +59,27 @@ def parse(parser: argparse.ArgumentParser, given: list[str]) -> argparse.Namespa
     for action in parser._actions:
         if action.dest not in ("help", "script", "module", "command"):
             for_pytest._add_action(action)
-    options, unknown = for_pytest.parse_known_args(ours, argparse.Namespace(run=run))
+    for_pytest.set_defaults(script=None, module=None, command=None)
+    options, unknown = for_pytest.parse_known_args(ours)
     if options.max_steps:
         parser.error("--max-steps would end pytest inside a test; select fewer tests with -k")
-    options.passed_on = unknown + theirs
-    return options
+    return options, unknown + theirs
 
 
-def run(options: argparse.Namespace) -> int:
+def run(options: CheckOptions) -> int:
     measured = Measured(options.results)
-    gate, targets = gate_from(options, _KINDS), measured.targets_of(options.to)
-    program = Module(PYTEST) if options.pytest else program_options.program_from(options)
-    if options.out:
-        check_output(options.out)
+    gate, targets = options.result.gating.gate(_KINDS), measured.targets_of(options.to)
+    program = Module(PYTEST) if options.pytest else options.named.program()
+    if options.result.out:
+        check_output(options.result.out)
     environment = find_environment(options.python)
     own = environment.build.version
     check = Check(
         program,
-        options.passed_on,
+        options.named.passed_on,
         environment,
         Route(own, measured.nearest(own), targets, measured),
-        workspace_from(options, program.file),
+        options.protection.workspace(program.file),
         options.max_steps,
         options.timeout,
         is_suite=options.pytest,
@@ -105,7 +91,7 @@ def run(options: argparse.Namespace) -> int:
     findings = check.run()
     if accepted := gate.accepts(findings.found):
         findings.notes.append(f"The baseline accepts {count(len(accepted), 'finding')} of these.")
-    program_options.Delivery(options, [], check.is_interrupted).deliver(
+    program_options.Delivery(options.result, [], check.is_interrupted).deliver(
         check_data(findings) | check.workspace.as_data(),
         text.check_lines(findings, everything=options.all),
         "check.html",
@@ -113,6 +99,6 @@ def run(options: argparse.Namespace) -> int:
     )
     if os.environ.get("GITHUB_ACTIONS") == "true":
         for annotation in text.annotations(findings, gate.stops(findings.found)):
-            print(annotation, file=sys.stderr if options.json else sys.stdout)
+            print(annotation, file=sys.stderr if options.result.json else sys.stdout)
     failed = check_gate(gate, findings.found)
     return verdict_code(failed, gate, findings.coverage, interrupted=check.is_interrupted)

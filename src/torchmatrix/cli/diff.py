@@ -1,10 +1,10 @@
-import argparse
 import sys
 
 from torchmatrix.changes.kinds import Kind
-from torchmatrix.cli.gating import add_gate_options, check_gate, gate_from, verdict_code
-from torchmatrix.cli.options import add_all_option, add_json_option, print_lines
-from torchmatrix.cli.stored import add_series_option, add_stored_options, findings_from, sweep_from
+from torchmatrix.cli.gating import GateOptions, check_gate, verdict_code
+from torchmatrix.cli.options import all_flag, print_lines
+from torchmatrix.cli.records import Options, argument, flag
+from torchmatrix.cli.stored import StoredOptions, series_option
 from torchmatrix.corpus.change_text import diff_lines
 from torchmatrix.corpus.coverage import coverage_of
 from torchmatrix.corpus.diff import diff_data, fill_diff, find_ends
@@ -15,25 +15,25 @@ from torchmatrix.sweep import diff as sweep
 from torchmatrix.text import printable
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("start", metavar="A", help="the release you come from: 1.13, 1.8.1")
-    parser.add_argument("end", metavar="B", help="the release you go to: 2.4, latest")
-    add_stored_options(parser)
-    add_series_option(parser)
-    add_all_option(parser)
-    add_json_option(parser)
-    add_gate_options(parser)
+class DiffOptions(Options):
+    start: str = argument("A", "the release you come from: 1.13, 1.8.1")
+    end: str = argument("B", "the release you go to: 2.4, latest")
+    stored: StoredOptions
+    series: str | None = series_option()
+    all: bool = all_flag()
+    json: bool = flag("print JSON")
+    gating: GateOptions
 
 
-def run(options: argparse.Namespace) -> int:
-    gate = gate_from(options)
-    findings = findings_from(options)
+def run(options: DiffOptions) -> int:
+    gate = options.gating.gate()
+    findings = options.stored.findings()
     diff = fill_diff(findings, find_ends(findings, options.start, options.end, options.series))
     for note in diff.notes:
         print(printable(note), file=sys.stderr)
     changes = diff.changes
     coverage = coverage_of(findings, [list(dict.fromkeys([diff.start, diff.end]))])
-    table = sweep_from(options)
+    table = options.stored.sweep()
     swept = table and sweep.sweep_diff(table, diff.start.build.version, diff.end.build.version)
     links = sweep.CaseLinks(changes)
     if options.json:

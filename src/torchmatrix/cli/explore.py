@@ -1,19 +1,13 @@
-import argparse
 import dataclasses
 import math
 from pathlib import Path
 
 from torchmatrix.builds.selection import Request, select_builds
 from torchmatrix.builds.spec import OLDEST_BY_DEFAULT
-from torchmatrix.cli import selecting
 from torchmatrix.cli.gating import exit_code
-from torchmatrix.cli.options import (
-    add_json_option,
-    folder_to_write,
-    positive_integer,
-    positive_number,
-    print_lines,
-)
+from torchmatrix.cli.options import folder_to_write, positive_integer, positive_number, print_lines
+from torchmatrix.cli.records import Options, flag, option, repeated
+from torchmatrix.cli.selecting import BuildOptions, EngineOptions, listed
 from torchmatrix.display.data import to_json
 from torchmatrix.display.live import LiveProgress
 from torchmatrix.display.output_folder import check_output, write_output
@@ -29,47 +23,33 @@ from torchmatrix.sweep.text import SWEEP_FILE, sweep_data, sweep_lines
 DEFAULT_PROGRAMS = 2000
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--seed", metavar="N", type=int, help="picks the programs (default: 0)")
-    parser.add_argument(
-        "--programs",
-        metavar="N",
+class ExploreOptions(Options):
+    seed: int | None = option("N", "picks the programs (default: 0)", type=int)
+    programs: int | None = option(
+        "N",
+        f"how many (default: {DEFAULT_PROGRAMS}, or as many as --minutes allows)",
         type=positive_integer,
-        help=f"how many (default: {DEFAULT_PROGRAMS}, or as many as --minutes allows)",
     )
-    parser.add_argument("--minutes", metavar="M", type=positive_number, help="how long to search")
-    parser.add_argument(
-        "--locate",
-        metavar="SPEC",
-        help="more releases, such as all, that run only the findings, to narrow their boundaries",
+    minutes: float | None = option("M", "how long to search", type=positive_number)
+    locate: str | None = option(
+        "SPEC", "more releases, such as all, that run only the findings, to narrow their boundaries"
     )
-    parser.add_argument(
-        "--sweep",
-        action="store_true",
-        help="instead, try every op, module, optimiser, scheduler, seeded draw and signature",
+    sweep: bool = flag(
+        "instead, try every op, module, optimiser, scheduler, seeded draw and signature"
     )
-    parser.add_argument(
-        "--only",
-        metavar="NAMES",
-        action="append",
-        default=[],
-        help="sweep only these areas, or the APIs with these words in their name: clamp,schedulers",
+    only: tuple[str, ...] = repeated(
+        "NAMES",
+        "sweep only these areas, or the APIs with these words in their name: clamp,schedulers",
     )
-    parser.add_argument(
-        "--publish", action="store_true", help="write the sweep to a checkout's reports/sweep/"
-    )
-    parser.add_argument(
-        "--out", metavar="DIR", type=Path, help="write the JSON there, and each finding as a case"
-    )
-    parser.add_argument(
-        "--all", action="store_true", help="keep what the corpus explains, or ops that never change"
-    )
-    add_json_option(parser)
-    selecting.add_selection_options(parser)
-    selecting.add_engine_options(parser)
+    publish: bool = flag("write the sweep to a checkout's reports/sweep/")
+    out: Path | None = option("DIR", "write the JSON there, and each finding as a case", type=Path)
+    all: bool = flag("keep what the corpus explains, or ops that never change")
+    json: bool = flag("print JSON")
+    builds: BuildOptions
+    running: EngineOptions
 
 
-def run(options: argparse.Namespace) -> int:
+def run(options: ExploreOptions) -> int:
     for name in ("publish", "only"):
         if getattr(options, name) and not options.sweep:
             raise BadRequest(f"--{name} is for the sweep; add --sweep")
@@ -81,18 +61,22 @@ def run(options: argparse.Namespace) -> int:
     return _sweep(options) if options.sweep else _explore(options)
 
 
-def _explore(options: argparse.Namespace) -> int:
-    request = selecting.request_from(options)
+def _explore(options: ExploreOptions) -> int:
+    request = options.builds.request()
     programs = options.programs or (None if options.minutes else DEFAULT_PROGRAMS)
-    with LiveProgress(assume_yes=options.yes) as progress:
-        engine = selecting.engine_from(options, progress)
+    with LiveProgress(assume_yes=options.running.yes) as progress:
+        engine = options.running.engine(progress)
         selection = select_builds(request, progress)
         wider = dataclasses.replace(
             request, torch=options.locate, interpreters=(), quick=False, shard=None
         )
         also = select_builds(wider, progress).offers if options.locate else []
         exploration = Exploration(
-            engine, options.timeout, options.seed or 0, programs, options.minutes or math.inf
+            engine,
+            options.running.timeout,
+            options.seed or 0,
+            programs,
+            options.minutes or math.inf,
         )
         exploration.run(selection, also)
     if options.json:
@@ -106,8 +90,8 @@ def _explore(options: argparse.Namespace) -> int:
     return exit_code(complete=complete, interrupted=exploration.interrupted)
 
 
-def _sweep(options: argparse.Namespace) -> int:
-    request = selecting.request_from(options)
+def _sweep(options: ExploreOptions) -> int:
+    request = options.builds.request()
     path = folder_to_publish_in() / TABLE_FILE if options.publish else None
     if path and request.interpreters:
         raise BadRequest(NOT_REPEATABLE)
@@ -115,10 +99,10 @@ def _sweep(options: argparse.Namespace) -> int:
         raise BadRequest("--publish replaces the whole published sweep; leave --only out")
     if path and path.exists():
         request = _with_releases_of(read_table(path), request)
-    with LiveProgress(assume_yes=options.yes) as progress:
-        engine = selecting.engine_from(options, progress)
+    with LiveProgress(assume_yes=options.running.yes) as progress:
+        engine = options.running.engine(progress)
         selection = select_builds(request, progress)
-        table = run_sweep(selection, selecting.listed(options.only), engine, options.timeout)
+        table = run_sweep(selection, listed(options.only), engine, options.running.timeout)
     complete = selection.complete and not (table.not_measured or table.holes)
     if options.out:
         write_output(options.out, {SWEEP_FILE: to_json(sweep_data(table))})

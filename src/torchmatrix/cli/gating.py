@@ -1,6 +1,5 @@
 """Options that make a CI gate of a command."""
 
-import argparse
 import sys
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
@@ -13,6 +12,7 @@ from torchmatrix.changes.gate import Gate
 from torchmatrix.changes.kinds import Kind
 from torchmatrix.cli.idle_options import say_no_effect
 from torchmatrix.cli.main import INTERRUPTED
+from torchmatrix.cli.records import Options, option, repeated
 from torchmatrix.errors import BadRequest, CannotMeasure
 from torchmatrix.text import at_most, count, printable
 
@@ -20,43 +20,38 @@ GATE_FAILED = 1
 _MOST_LISTED = 10
 
 
-def add_gate_options(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("as a CI gate")
-    group.add_argument(
-        "--fail-on",
-        metavar="KINDS",
-        action="append",
-        help=f"exit with 1 on a change of these kinds: {', '.join(Kind)}",
+class GateOptions(Options):
+    heading = "as a CI gate"
+    fail_on: tuple[str, ...] = repeated(
+        "KINDS", f"exit with 1 on a change of these kinds: {', '.join(Kind)}"
     )
-    group.add_argument(
-        "--baseline",
-        metavar="FILE",
-        type=Path,
-        help="an earlier report.json; only what is not in it counts (alone, it implies "
+    baseline: Path | None = option(
+        "FILE",
+        "an earlier report.json; only what is not in it counts (alone, it implies "
         "--fail-on silent,breaks)",
+        type=Path,
     )
 
+    @property
+    def baseline_file(self) -> Path | None:
+        path = self.baseline
+        return path / "report.json" if path and path.is_dir() else path
 
-def baseline_file(options: argparse.Namespace) -> Path | None:
-    path: Path | None = options.baseline
-    return path / "report.json" if path and path.is_dir() else path
-
-
-def gate_from(options: argparse.Namespace, possible: Collection[Kind] = tuple(Kind)) -> Gate:
-    """The gate that the options ask for. The command can only find changes of `possible` kinds."""
-    default = ["silent,breaks"] if options.baseline else []
-    names = " ".join(options.fail_on or default).lower().replace(",", " ").split()
-    unknown = [name for name in names if name not in list(Kind)]
-    if unknown or (options.fail_on and not names):
-        raise BadRequest(
-            f"--fail-on: {''.join(unknown[:1])!r} is not a kind of change; choose from "
-            + ", ".join(Kind)
-        )
-    if options.fail_on and (idle := [name for name in names if name not in possible]):
-        say_no_effect(f"--fail-on {','.join(idle)}", f"this finds only {', '.join(possible)}")
-    file = baseline_file(options)
-    baseline = read_baseline(file) if file else Baseline([])
-    return Gate(list(map(Kind, names)), baseline, can_fail=any(n in possible for n in names))
+    def gate(self, possible: Collection[Kind] = tuple(Kind)) -> Gate:
+        """The gate that is asked for. The command can only find changes of `possible` kinds."""
+        default = ["silent,breaks"] if self.baseline else []
+        names = " ".join(self.fail_on or default).lower().replace(",", " ").split()
+        unknown = [name for name in names if name not in list(Kind)]
+        if unknown or (self.fail_on and not names):
+            raise BadRequest(
+                f"--fail-on: {''.join(unknown[:1])!r} is not a kind of change; choose from "
+                + ", ".join(Kind)
+            )
+        if self.fail_on and (idle := [name for name in names if name not in possible]):
+            say_no_effect(f"--fail-on {','.join(idle)}", f"this finds only {', '.join(possible)}")
+        file = self.baseline_file
+        baseline = read_baseline(file) if file else Baseline([])
+        return Gate(list(map(Kind, names)), baseline, can_fail=any(n in possible for n in names))
 
 
 def check_gate(gate: Gate, changes: Iterable[Change[Any, Any]]) -> int:

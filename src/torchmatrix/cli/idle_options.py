@@ -2,7 +2,7 @@
 
 import argparse
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from torchmatrix.text import printable
 
@@ -44,12 +44,12 @@ def report_idle_options(command: str, given: Collection[str]) -> None:
             say_no_effect(flag, reason)
 
 
-def given_options(parser: argparse.ArgumentParser, options: argparse.Namespace) -> set[str]:
+def given_options(parser: argparse.ArgumentParser, parsed: Mapping[str, object]) -> set[str]:
     return {
         flag
         for action in parser._actions
         for flag in action.option_strings
-        if getattr(options, action.dest, action.default) != action.default
+        if parsed.get(action.dest, action.default) != action.default
     }
 
 

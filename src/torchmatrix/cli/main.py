@@ -45,9 +45,9 @@ COMMANDS = {
 def main(arguments: Sequence[str] | None = None) -> int:
     _prepare_process()
     try:
-        options = _parse(sys.argv[1:] if arguments is None else list(arguments))
+        command = _parse(sys.argv[1:] if arguments is None else list(arguments))
         _remove_abandoned_copies()
-        exit_code: int = options.run(options)
+        exit_code = command()
         sys.stdout.flush()
         return exit_code
     except TorchmatrixError as error:
@@ -67,7 +67,8 @@ class _Parser(argparse.ArgumentParser):
         super().error(printable(message))  # it quotes the arguments
 
 
-def _parse(arguments: list[str]) -> argparse.Namespace:
+def _parse(arguments: list[str]) -> Callable[[], int]:
+    """The command with its typed options. `cli/diff.py` has `DiffOptions` and `run`."""
     parser = _Parser(
         prog="torchmatrix", description="PyTorch's autograd, measured on every release."
     )
@@ -79,14 +80,23 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
             if name in _RUN_OWN_CODE:
                 _mask_secrets(arguments[1:])
             module = importlib.import_module(f"torchmatrix.cli.{name}")
-            module.add_arguments(command)
-            command.set_defaults(run=module.run)
+            record = getattr(module, f"{name.title()}Options")
+            record.add_to(command)
+            command.usage, command.epilog = record.usage, record.epilog
             # Some commands pass arguments on to another program.
-            parse = getattr(module, "parse", argparse.ArgumentParser.parse_args)
-            options: argparse.Namespace = parse(command, arguments[1:])
-            report_idle_options(name, given_options(command, options))
-            return options
-    return parser.parse_args(arguments or ["--help"])
+            parse = getattr(module, "parse", _pass_nothing_on)
+            parsed, passed_on = parse(command, arguments[1:])
+            report_idle_options(name, given_options(command, vars(parsed)))
+            options = record.read(vars(parsed) | {"passed_on": passed_on})
+            return functools.partial(module.run, options)
+    parser.parse_args(arguments or ["--help"])
+    parser.error("the command comes first")
+
+
+def _pass_nothing_on(
+    parser: argparse.ArgumentParser, given: list[str]
+) -> tuple[argparse.Namespace, list[str]]:
+    return parser.parse_args(given), []
 
 
 def _mask_secrets(arguments: Sequence[str]) -> None:

@@ -1,8 +1,8 @@
-import argparse
 from pathlib import Path
 
-from torchmatrix.cli import options as shared
 from torchmatrix.cli.gating import exit_code
+from torchmatrix.cli.options import CaseOptions, all_flag, out_option, print_lines
+from torchmatrix.cli.records import Options, argument, option
 from torchmatrix.corpus.corpus import load_corpus
 from torchmatrix.corpus.findings import Findings
 from torchmatrix.display.terminal import line
@@ -13,29 +13,28 @@ from torchmatrix.results.folder import published_releases
 from torchmatrix.results.format import Results
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "folders", metavar="DIR", type=Path, nargs="+", help="a folder that `matrix --out` wrote"
+class MergeOptions(Options):
+    folders: tuple[Path, ...] = argument(
+        "DIR", "a folder that `matrix --out` wrote", type=Path, nargs="+"
     )
-    parser.add_argument(
-        "--expect",
-        metavar="FILE",
+    expect: Path | None = option(
+        "FILE",
+        "what `builds --json` printed; a build that no folder holds is shown as not measured",
         type=Path,
-        help="what `builds --json` printed; a build that no folder holds is shown as not measured",
     )
-    shared.add_case_options(parser)
-    shared.add_output_option(parser)
-    shared.add_all_option(parser)
+    cases: CaseOptions
+    out: Path = out_option()
+    all: bool = all_flag()
 
 
-def run(options: argparse.Namespace) -> int:
-    corpus = load_corpus(options.cases)
+def run(options: MergeOptions) -> int:
+    corpus = load_corpus(options.cases.paths)
     results = merge(read_parts(options.folders), corpus)
     expected = set(read_expected(options.expect)) if options.expect else set()
     expected -= {found.build for found in results}
     lost = never_arrived((Results(build=build, device="cpu") for build in expected), results)
-    corpus = shared.matching_keywords(corpus.stored_in(results), options)
+    corpus = options.cases.matching(corpus.stored_in(results))
     findings = Findings(corpus, results + lost, published_releases())
     page = write_report(findings, options.out, with_results=True)
-    shared.print_lines([*summary_lines(findings, everything=options.all), line(f"Report: {page}")])
+    print_lines([*summary_lines(findings, everything=options.all), line(f"Report: {page}")])
     return exit_code(complete=not lost and all(gap.expected for gap in findings.gaps))

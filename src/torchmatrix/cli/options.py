@@ -6,7 +6,9 @@ import math
 import sys
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
+from torchmatrix.cli.records import Options, flag, option, repeated
 from torchmatrix.corpus.corpus import Corpus, load_corpus
 from torchmatrix.corpus.keywords import keyword_filter
 from torchmatrix.display.output_folder import files_in
@@ -16,38 +18,36 @@ from torchmatrix.text import printable
 DEFAULT_OUTPUT = Path("torchmatrix-report")
 
 
-def add_case_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
+class CaseOptions(Options):
+    paths: tuple[Path, ...] = repeated(
+        "PATH",
+        "a folder or file of your own cases, instead of the corpus; repeatable",
         "--cases",
-        metavar="PATH",
         type=Path,
-        action="append",
-        default=[],
-        help="a folder or file of your own cases, instead of the corpus; repeatable",
     )
-    parser.add_argument(
-        "-k", dest="keywords", metavar="EXPR", help="only the matching cases: 'hooks and not ddp'"
-    )
+    keywords: str | None = option("EXPR", "only the matching cases: 'hooks and not ddp'", "-k")
+
+    def corpus(self) -> Corpus:
+        return self.matching(load_corpus(self.paths))
+
+    def matching(self, corpus: Corpus) -> Corpus:
+        if not self.keywords:
+            return corpus
+        corpus = corpus.where(keyword_filter(self.keywords))
+        if not corpus.cases:
+            raise BadRequest(
+                f"no case matches -k {self.keywords!r}; `torchmatrix search` finds cases"
+            )
+        return corpus
 
 
-def add_output_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--out",
-        metavar="DIR",
-        type=Path,
-        default=DEFAULT_OUTPUT,
-        help=f"where the report goes (default: {DEFAULT_OUTPUT})",
-    )
+def out_option(default: Path | None = DEFAULT_OUTPUT) -> Any:
+    text = f"where the report goes (default: {DEFAULT_OUTPUT})"
+    return option("DIR", text, type=Path, default=default)
 
 
-def add_all_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--all", action="store_true", help="show every change in full, even those of wording"
-    )
-
-
-def add_json_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print JSON")
+def all_flag() -> Any:
+    return flag("show every change in full, even those of wording")
 
 
 def positive_integer(text: str) -> int:
@@ -61,21 +61,6 @@ def positive_number(text: str) -> float:
         if 0 < float(text) < math.inf:
             return float(text)
     raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0")
-
-
-def corpus_from(options: argparse.Namespace) -> Corpus:
-    return matching_keywords(load_corpus(options.cases), options)
-
-
-def matching_keywords(corpus: Corpus, options: argparse.Namespace) -> Corpus:
-    if not options.keywords:
-        return corpus
-    corpus = corpus.where(keyword_filter(options.keywords))
-    if not corpus.cases:
-        raise BadRequest(
-            f"no case matches -k {options.keywords!r}; `torchmatrix search` finds cases"
-        )
-    return corpus
 
 
 def print_lines(lines: Iterable[str]) -> None:

@@ -7,37 +7,41 @@ from pathlib import Path
 from typing import Any
 
 from torchmatrix.changes.change import Change
-from torchmatrix.cli.gating import baseline_file
+from torchmatrix.cli.gating import GateOptions
 from torchmatrix.cli.options import folder_to_write, print_lines
+from torchmatrix.cli.records import Options, argument, flag, option
 from torchmatrix.display.data import Json, to_json
 from torchmatrix.text import printable
 from torchmatrix.usercode.launch.programs import Command, Module, Program, program_at
 from torchmatrix.usercode.script.change import ScriptChange
 from torchmatrix.usercode.trace.reproducers import Reproducers
 
+Parsed = tuple[argparse.Namespace, list[str]]  # our options, and the arguments to pass on
 
-def add_program_options(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s [OPTIONS] (SCRIPT | -m MODULE | --command LINE) [-- ARGS]"
-    parser.add_argument(
-        "script",
-        metavar="SCRIPT",
-        type=Path,
-        nargs="?",
-        help="a .py file or a notebook; it gets what follows --",
+
+class ProgramOptions(Options):
+    script: Path | None = argument(
+        "SCRIPT", "a .py file or a notebook; it gets what follows --", type=Path, nargs="?"
     )
-    parser.add_argument("-m", "--module", metavar="MODULE", help="run it as `python -m` does")
-    parser.add_argument(
-        "--command",
-        metavar="LINE",
-        help="a line for the shell, such as 'torchrun --nproc_per_node 2 train.py'",
+    module: str | None = option("MODULE", "run it as `python -m` does", "-m", "--module")
+    command: str | None = option(
+        "LINE", "a line for the shell, such as 'torchrun --nproc_per_node 2 train.py'"
     )
+    passed_on: tuple[str, ...]
+
+    def program(self) -> Program:
+        if self.script is not None:
+            return program_at(self.script)
+        return Command(self.command or "") if self.module is None else Module(self.module)
 
 
-def add_report_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--out", metavar="DIR", type=Path, help="write an HTML report there")
+class ResultOptions(Options):
+    gating: GateOptions
+    out: Path | None = option("DIR", "write an HTML report there", type=Path)
+    json: bool = flag("print JSON")
 
 
-def parse_with_script(parser: argparse.ArgumentParser, given: list[str]) -> argparse.Namespace:
+def parse_with_script(parser: argparse.ArgumentParser, given: list[str]) -> Parsed:
     ours, theirs = split_at_dashes(given)
     options, unknown = parser.parse_known_args(ours)
     if unknown:
@@ -48,8 +52,7 @@ def parse_with_script(parser: argparse.ArgumentParser, given: list[str]) -> argp
         parser.error(
             f"give one of SCRIPT, -m MODULE and --command LINE{hint if given_ways else ''}"
         )
-    options.passed_on = theirs
-    return options
+    return options, theirs
 
 
 def split_at_dashes(given: list[str]) -> tuple[list[str], list[str]]:
@@ -57,24 +60,18 @@ def split_at_dashes(given: list[str]) -> tuple[list[str], list[str]]:
     return given[:at], given[at + 1 :]
 
 
-def program_from(options: argparse.Namespace) -> Program:
-    if options.script is not None:
-        return program_at(options.script)
-    return Command(options.command) if options.module is None else Module(options.module)
-
-
 class Delivery:
     """Writes a command's report and reproducers, and prints its result."""
 
     def __init__(
         self,
-        options: argparse.Namespace,
+        options: ResultOptions,
         changes: Iterable[Change[Any, Any]],
         interrupted: bool = False,
     ) -> None:
         self._as_json = options.json
         self._out = options.out and folder_to_write(
-            options.out, baseline_file(options), interrupted=interrupted
+            options.out, options.gating.baseline_file, interrupted=interrupted
         )
         found = (change.divergence for change in changes if isinstance(change, ScriptChange))
         self.reproducers = Reproducers(filter(None, found), self._out)

@@ -1,11 +1,11 @@
-import argparse
 import sys
 from pathlib import Path
 
 from torchmatrix.builds.spec import Wish, parse_spec
-from torchmatrix.cli import matrix, selecting
 from torchmatrix.cli.gating import exit_code
+from torchmatrix.cli.matrix import MeasuringOptions
 from torchmatrix.cli.options import print_lines
+from torchmatrix.cli.records import Options, flag, option
 from torchmatrix.corpus.corpus import Corpus, load_corpus
 from torchmatrix.display.terminal import line
 from torchmatrix.errors import BadRequest
@@ -17,30 +17,30 @@ from torchmatrix.results.format import Results
 from torchmatrix.text import count
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    matrix.add_measuring_options(parser)
-    instead = parser.add_argument_group("instead of measuring").add_mutually_exclusive_group()
-    instead.add_argument(
-        "--results", metavar="DIR", type=Path, help="publish what `matrix --out DIR` wrote"
-    )
-    instead.add_argument(
-        "--check",
-        action="store_true",
-        help="exit with 1 if a case has no current result on a published build "
-        "(--torch and --source narrow it)",
+class _InsteadOfMeasuring(Options):
+    heading, exclude_each_other = "instead of measuring", True
+    results: Path | None = option("DIR", "publish what `matrix --out DIR` wrote", type=Path)
+    check: bool = flag(
+        "exit with 1 if a case has no current result on a published build "
+        "(--torch and --source narrow it)"
     )
 
 
-def run(options: argparse.Namespace) -> int:
-    corpus = load_corpus()
-    if options.check:
-        return _check(corpus, selecting.request_from(options).torch, options.source)
+class PublishOptions(Options):
+    measuring: MeasuringOptions
+    instead: _InsteadOfMeasuring
+
+
+def run(options: PublishOptions) -> int:
+    corpus, builds = load_corpus(), options.measuring.builds
+    if options.instead.check:
+        return _check(corpus, builds.request().torch, builds.source)
     folder = folder_to_publish_in()
     code = 0
-    if options.results:
-        results = read_folder(options.results)
+    if options.instead.results:
+        results = read_folder(options.instead.results)
     else:
-        outcome = matrix.measure(corpus, options)
+        outcome = options.measuring.measure(corpus)
         results = outcome.findings.results
         code = exit_code(complete=outcome.complete, interrupted=outcome.interrupted)
         print_lines(gap_lines(outcome.findings))
@@ -58,7 +58,7 @@ def _published_for(wish: Wish, published: list[Results]) -> list[Results]:
     return labelled or found
 
 
-def _check(corpus: Corpus, spec: str | None, sources: list[str] | None) -> int:
+def _check(corpus: Corpus, spec: str | None, sources: tuple[str, ...]) -> int:
     published = [
         r for r in read_folder(shipped("reports")) if not sources or r.build.source in sources
     ]

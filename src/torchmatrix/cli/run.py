@@ -1,9 +1,9 @@
-import argparse
-
 from torchmatrix.builds.selection import select_builds
 from torchmatrix.changes.kinds import Kind
-from torchmatrix.cli import program_options, usercode_options
-from torchmatrix.cli.gating import check_gate, gate_from, verdict_code
+from torchmatrix.cli import program_options
+from torchmatrix.cli.gating import check_gate, verdict_code
+from torchmatrix.cli.records import flag
+from torchmatrix.cli.usercode_options import ScriptOptions
 from torchmatrix.display.live import LiveProgress
 from torchmatrix.usercode.script.data import script_data
 from torchmatrix.usercode.script.findings import run_script
@@ -13,20 +13,17 @@ parse = program_options.parse_with_script
 _KINDS = [kind for kind in Kind if kind not in (Kind.ADDED, Kind.REMOVED)]
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    usercode_options.add_script_options(parser)
-    parser.add_argument(
-        "--all", action="store_true", help="show all output, and changes of wording too"
-    )
+class RunOptions(ScriptOptions):
+    all: bool = flag("show all output, and changes of wording too")
 
 
-def run(options: argparse.Namespace) -> int:
-    gate = gate_from(options, _KINDS)
-    with LiveProgress(assume_yes=options.yes) as progress:
-        runner, request = usercode_options.script_runner_from(options, progress)
+def run(options: RunOptions) -> int:
+    gate = options.result.gating.gate(_KINDS)
+    with LiveProgress(assume_yes=options.launch.running.yes) as progress:
+        runner, request = options.runner(progress)
         selection = select_builds(request, progress)
         findings = run_script(runner, selection)
-    delivery = program_options.Delivery(options, findings.changes, runner.interrupted)
+    delivery = program_options.Delivery(options.result, findings.changes, runner.interrupted)
     lines = script_lines(findings, delivery.reproducers, everything=options.all)
     data = script_data(findings, delivery.reproducers) | runner.workspace.as_data()
     delivery.deliver(data, lines, "run.html", findings=findings)

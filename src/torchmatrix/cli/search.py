@@ -1,8 +1,8 @@
-import argparse
 import sys
 
-from torchmatrix.cli.options import add_json_option, print_lines
-from torchmatrix.cli.stored import add_stored_options, findings_from, sweep_from
+from torchmatrix.cli.options import print_lines
+from torchmatrix.cli.records import Options, argument, flag
+from torchmatrix.cli.stored import StoredOptions
 from torchmatrix.corpus.search.ranking import is_error, search
 from torchmatrix.corpus.search.text import NO_MATCH, hit_data, search_lines
 from torchmatrix.display.data import to_json
@@ -14,23 +14,23 @@ from torchmatrix.text import decode, format_size, plain_text
 LARGEST_INPUT = 20 * 10**6
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "text", metavar="TEXT", nargs="+", help="an API, words or an error; - reads standard input"
+class SearchOptions(Options):
+    text: tuple[str, ...] = argument(
+        "TEXT", "an API, words or an error; - reads standard input", nargs="+"
     )
-    parser.add_argument("--all", action="store_true", help="list every match, not the best ten")
-    add_json_option(parser)
-    add_stored_options(parser)
+    all: bool = flag("list every match, not the best ten")
+    json: bool = flag("print JSON")
+    stored: StoredOptions
 
 
-def run(options: argparse.Namespace) -> int:
-    pasted = options.text == ["-"]
+def run(options: SearchOptions) -> int:
+    pasted = options.text == ("-",)
     text = _read_input() if pasted else " ".join(options.text)
     text = text.replace("\xa0", " ")  # as copied from a web page
     if not text.strip():
         raise BadRequest("there is nothing to search for; give an API, words or an error")
-    findings = findings_from(options)
-    hits, table = search(findings, text), sweep_from(options)
+    findings = options.stored.findings()
+    hits, table = search(findings, text), options.stored.sweep()
     entries = sweep.entries_named(table, text) if table else []
     links = sweep.CaseLinks(findings.changes(findings.series[0]) if entries else ())
     if options.json:

@@ -1,22 +1,21 @@
-import argparse
-
-from torchmatrix.cli.options import add_all_option, print_lines
-from torchmatrix.cli.stored import add_series_option, add_stored_options, findings_from
+from torchmatrix.cli.options import all_flag, print_lines
+from torchmatrix.cli.records import Options, argument, flag
+from torchmatrix.cli.stored import StoredOptions, series_option
 from torchmatrix.corpus.case_text import case_lines
 from torchmatrix.corpus.export import case_script
 from torchmatrix.errors import BadRequest
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("case", metavar="CASE", help="a case's id")
-    parser.add_argument("--script", action="store_true", help="print only the case's script")
-    add_stored_options(parser)
-    add_series_option(parser)
-    add_all_option(parser)
+class ShowOptions(Options):
+    case: str = argument("CASE", "a case's id")
+    script: bool = flag("print only the case's script")
+    stored: StoredOptions
+    series: str | None = series_option()
+    all: bool = all_flag()
 
 
-def run(options: argparse.Namespace) -> int:
-    findings = findings_from(options)
+def run(options: ShowOptions) -> int:
+    findings = options.stored.findings()
     series = findings.series_matching(options.series)[0]
     cases = findings.corpus.find(options.case)
     if not options.script:

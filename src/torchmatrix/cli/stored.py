@@ -1,10 +1,11 @@
 """Options of the commands that read results and install nothing."""
 
-import argparse
 import sys
 from pathlib import Path
+from typing import Any
 
-from torchmatrix.cli.options import add_case_options, matching_keywords
+from torchmatrix.cli.options import CaseOptions
+from torchmatrix.cli.records import Options, option
 from torchmatrix.corpus.corpus import load_corpus
 from torchmatrix.corpus.findings import Findings
 from torchmatrix.files import shipped
@@ -13,40 +14,32 @@ from torchmatrix.sweep.table import Table, published_table
 from torchmatrix.text import count
 
 
-def add_stored_options(parser: argparse.ArgumentParser) -> None:
-    add_results_option(parser)
-    add_case_options(parser)
+def results_option() -> Any:
+    text = "a folder that `matrix --out` wrote, instead of the published results"
+    return option("DIR", text, type=Path)
 
 
-def add_results_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--results",
-        metavar="DIR",
-        type=Path,
-        help="a folder that `matrix --out` wrote, instead of the published results",
-    )
+def series_option() -> Any:
+    text = "part of a series' id, such as pypi-cuda or conda-forge (default: the fullest)"
+    return option("TEXT", text)
 
 
-def add_series_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--series",
-        metavar="TEXT",
-        help="part of a series' id, such as pypi-cuda or conda-forge (default: the fullest)",
-    )
+class StoredOptions(Options):
+    results: Path | None = results_option()
+    cases: CaseOptions
 
+    def findings(self) -> Findings:
+        results = read_folder(self.results or shipped("reports"))
+        corpus = load_corpus(self.cases.paths)
+        if self.results:
+            stored = corpus.stored_in(results)
+            if unknown := stored.cases.keys() - corpus.cases.keys():
+                cases = count(len(unknown), "case")
+                print(f"{cases} shown by id alone; --cases gives their source.", file=sys.stderr)
+            corpus = stored
+        return Findings(self.cases.matching(corpus), results, published_releases())
 
-def findings_from(options: argparse.Namespace) -> Findings:
-    results = read_folder(options.results or shipped("reports"))
-    corpus = load_corpus(options.cases)
-    if options.results:
-        stored = corpus.stored_in(results)
-        if unknown := stored.cases.keys() - corpus.cases.keys():
-            cases = count(len(unknown), "case")
-            print(f"{cases} shown by id alone; --cases gives their source.", file=sys.stderr)
-        corpus = stored
-    return Findings(matching_keywords(corpus, options), results, published_releases())
-
-
-def sweep_from(options: argparse.Namespace) -> Table | None:
-    """The published sweep, unless the user has asked about particular cases or results."""
-    return None if options.results or options.cases or options.keywords else published_table()
+    def sweep(self) -> Table | None:
+        """The published sweep, unless the user has asked about particular cases or results."""
+        is_narrowed = self.results or self.cases.paths or self.cases.keywords
+        return None if is_narrowed else published_table()

@@ -3,15 +3,10 @@ from pathlib import Path
 
 from torchmatrix.builds.selection import select_builds
 from torchmatrix.changes.kinds import Kind
-from torchmatrix.cli import program_options, selecting, usercode_options
-from torchmatrix.cli.gating import (
-    GATE_FAILED,
-    check_gate,
-    fail_for,
-    gate_from,
-    verdict_code,
-)
-from torchmatrix.cli.protecting import workspace_from
+from torchmatrix.cli.gating import GATE_FAILED, check_gate, fail_for, verdict_code
+from torchmatrix.cli.program_options import Delivery, Parsed, ResultOptions, split_at_dashes
+from torchmatrix.cli.records import Options, flag, option
+from torchmatrix.cli.usercode_options import LaunchOptions, PackageOptions
 from torchmatrix.display.live import LiveProgress
 from torchmatrix.display.output_folder import check_output
 from torchmatrix.display.terminal import line
@@ -26,29 +21,28 @@ from torchmatrix.usercode.suite.text import suite_lines
 from torchmatrix.usercode.suite.tracing import TracedTests
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s [OPTIONS] [PYTEST ARGS] [-- PYTEST ARGS]"
-    parser.epilog = (
+class TestOptions(Options):
+    usage = "%(prog)s [OPTIONS] [PYTEST ARGS] [-- PYTEST ARGS]"
+    epilog = (
         "Every other argument goes to pytest, and so does all that follows --. `--torch project` "
         "takes the range from pyproject.toml. --timeout is for one test."
     )
-    parser.add_argument(
-        "--no-project", action="store_true", help="do not install the project in this folder"
+    no_project: bool = flag("do not install the project in this folder")
+    junit_xml: Path | None = option(
+        "FILE", "write a suite for each build", "--junit-xml", "--junitxml", type=Path
     )
-    parser.add_argument(
-        "--junit-xml", "--junitxml", metavar="FILE", type=Path, help="write a suite for each build"
+    trace: bool = flag(
+        "name the call behind each test that changes (pytest's own --trace goes after --)"
     )
-    parser.add_argument(
-        "--trace",
-        action="store_true",
-        help="name the call behind each test that changes (pytest's own --trace goes after --)",
-    )
-    parser.add_argument("--all", action="store_true", help="list every test of a cause")
-    usercode_options.add_shared_options(parser)
+    all: bool = flag("list every test of a cause")
+    beside: PackageOptions
+    launch: LaunchOptions
+    result: ResultOptions
+    passed_on: tuple[str, ...]
 
 
-def parse(parser: argparse.ArgumentParser, given: list[str]) -> argparse.Namespace:
-    ours, theirs = program_options.split_at_dashes(given)
+def parse(parser: argparse.ArgumentParser, given: list[str]) -> Parsed:
+    ours, theirs = split_at_dashes(given)
     for index, argument in enumerate(ours[:-1]):
         # To pytest, -r takes letters, as in `-r a`.
         if argument == "-r" and not (
@@ -56,28 +50,28 @@ def parse(parser: argparse.ArgumentParser, given: list[str]) -> argparse.Namespa
         ):
             ours[index] = "--requirements"
     options, unknown = parser.parse_known_args(ours)
-    options.passed_on = unknown + theirs
-    return options
+    return options, unknown + theirs
 
 
-def run(options: argparse.Namespace) -> int:
-    gate = gate_from(options, (Kind.BREAKS, Kind.FIXED, Kind.WARNING))
-    if options.out:
-        check_output(options.out)
+def run(options: TestOptions) -> int:
+    launch, result = options.launch, options.result
+    gate = result.gating.gate((Kind.BREAKS, Kind.FIXED, Kind.WARNING))
+    if result.out:
+        check_output(result.out)
     if options.junit_xml and options.junit_xml.is_dir():
         raise BadRequest(f"--junit-xml {options.junit_xml} is a folder; give a file's name")
-    with LiveProgress(assume_yes=options.yes) as progress:
-        given = read_given(options.packages, options.requirement_files)
-        request = selecting.request_from(options)
+    with LiveProgress(assume_yes=launch.running.yes) as progress:
+        given = read_given(options.beside.packages, options.beside.files)
+        request = launch.builds.request()
         needs = needs_of_tests(given, request, progress, with_project=not options.no_project)
-        workspace = workspace_from(options)
-        engine = selecting.engine_from(options, progress)
+        workspace = launch.protection.workspace()
+        engine = launch.running.engine(progress)
         runner = SuiteRunner(
             needs.requirements,
             engine,
             options.passed_on,
-            options.timeout,
-            options.seed,
+            launch.running.timeout,
+            launch.seed,
             workspace=workspace,
         )
         selection = select_builds(needs.request, progress)
@@ -95,15 +89,15 @@ def run(options: argparse.Namespace) -> int:
     coverage.add_selection(selection)
     if options.junit_xml and not (interrupted and options.junit_xml.exists()):
         write_atomically(options.junit_xml, junit_xml(findings))
-    delivery = program_options.Delivery(options, traced.changes, interrupted)
+    delivery = Delivery(result, traced.changes, interrupted)
     data = suite_data(findings, coverage, traced, delivery.reproducers) | runner.workspace.as_data()
     notes = [*traced.notes, *runner.workspace.notes()]
     trace = list(traced.lines(findings.releases, delivery.reproducers))
     lines = suite_lines(findings, coverage, [*trace, *map(line, notes)], everything=options.all)
     delivery.deliver(data, lines, "test.html", findings=findings, coverage=coverage, traced=traced)
-    if options.fail_on:
+    if result.gating.fail_on:
         failed = check_gate(gate, findings.changes)
-    elif options.baseline:
+    elif result.gating.baseline:
         failed = fail_for(findings.new_failures(gate.baseline), "new failure")
     else:
         failed = GATE_FAILED if any(run.failures for run in findings.runs) else 0
