@@ -15,18 +15,14 @@ from pathlib import Path
 
 from torchmatrix.builds.build import Offer
 from torchmatrix.builds.selection import Request, configured_sources, select_builds
-from torchmatrix.changes.change import Change
 from torchmatrix.changes.kinds import Kind
 from torchmatrix.corpus.corpus import load_corpus
-from torchmatrix.corpus.findings import Findings
 from torchmatrix.corpus.firings import firings_in
 from torchmatrix.corpus.triggers import load_triggers
 from torchmatrix.environments.batches import Code
 from torchmatrix.environments.engine import Engine
 from torchmatrix.environments.store import Store
-from torchmatrix.explore.api_names import essential_words
 from torchmatrix.explore.generator import generate
-from torchmatrix.explore.known import Known
 from torchmatrix.explore.program import Program, code_of, statements_of
 from torchmatrix.explore.runners import Runners
 from torchmatrix.explore.shrinking import Difference, shrink_all
@@ -34,7 +30,6 @@ from torchmatrix.explore.symptoms import Symptom, symptom_of
 from torchmatrix.probe.check.starting import JOURNAL
 from torchmatrix.probe.plan import DEFAULT_TIMEOUT
 from torchmatrix.progress import Progress
-from torchmatrix.results.format import Results
 from torchmatrix.usercode.check.findings import Finding, findings_of
 from torchmatrix.usercode.check.known import KnownChanges
 from torchmatrix.usercode.check.route import Measured, Route
@@ -104,42 +99,31 @@ class Trial:
         alarms = {p: [t for t in found if t.kind in ALARMS] for p, found in findings.items()}
         return {program: found for program, found in alarms.items() if found}
 
-    def causes_of(self, missed: list[Difference]) -> list[tuple[str | None, Program]]:
-        """Each shrunk, with the known cause that `explore` would give it."""
-
+    def shrunk(self, missed: list[Difference]) -> list[Difference]:
         def judge(programs: Sequence[Program]) -> list[Symptom | None]:
             codes = list(map(code_of, programs))
             return list(map(symptom_of, *self.runners.run(self.offers, codes))) if codes else []
 
-        known = Known(Findings(self.corpus, self.route.measured.results))
-        sides = [Results(build=offer.build, device="cpu", cases={}) for offer in self.offers]
-        between = Change(None, Kind.SILENT, *sides, "", "")
-        causes = []
-        for program, symptom in shrink_all(missed, judge):
-            change = known.explanation(between, symptom, essential_words(program))
-            causes.append((change and (change.cause or change.case.family), program))
-        return causes
+        return list(shrink_all(missed, judge))
 
 
 def measure(trial: Trial, seed: int, programs: int, show: bool) -> None:
     symptoms = trial.comparable(seed, programs)
     alarms = trial.alarms(list(symptoms))
     differing = [Difference(program, symptom) for program, symptom in symptoms.items() if symptom]
-    missed = trial.causes_of([one for one in differing if one.program not in alarms])
+    missed = [one for one in differing if one.program not in alarms]
     hits = len(differing) - len(missed)
-    with_cause = hits + sum(cause is not None for cause, _ in missed)
     print(
         f"{trial.route.words}, {programs} programs: {share(hits, len(alarms))} alarms are real; "
-        f"it predicts {share(hits, with_cause)} differences with a known cause, "
-        f"and {share(hits, len(differing))} of all",
+        f"it predicts {share(hits, len(differing))} differences",
         flush=True,
     )
     for fault, times in trial.faults.items():
         print(f"  A trigger raised in {times} processes: {fault}")
     if show:
         examples = defaultdict(list)
-        for cause, program in missed:
-            examples[f"Missed, {cause or 'with no known cause'}"].append(statements_of(program))
+        for program, symptom in trial.shrunk(missed):
+            examples[f"Missed, {symptom.nature}"].append(statements_of(program))
         for program, findings in alarms.items():
             for finding in findings[:1] if not symptoms[program] else ():
                 lines = code_of(program).source.splitlines()
@@ -148,7 +132,7 @@ def measure(trial: Trial, seed: int, programs: int, show: bool) -> None:
                 examples[heading].append("\n".join(filter(DOES_SOMETHING.match, lines)))
         for heading, texts in sorted(examples.items(), key=lambda pair: -len(pair[1])):
             print(f"\n{heading}: {len(texts)}")
-            shortest = sorted(set(texts), key=len)[: 3 if "known" not in heading else None]
+            shortest = sorted(set(texts), key=len)[: 3 if "Missed" not in heading else None]
             print(textwrap.indent("\n\n".join(shortest), "    "), flush=True)
 
 

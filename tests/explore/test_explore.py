@@ -6,18 +6,24 @@ import subprocess
 
 import pytest
 from standins import PYTHON, add_lenient_torch, torch_wheel
-from support import OLDEST, returned, torchmatrix
+from support import OLDEST, made_up_results, returned, torchmatrix
 
-from torchmatrix.builds.selection import Request, select_builds
+from torchmatrix.builds.selection import Request, configured_sources, select_builds
+from torchmatrix.changes.change import Change
+from torchmatrix.changes.kinds import Kind
+from torchmatrix.corpus.programs import wrap
 from torchmatrix.environments.batches import BatchRunner, Code
 from torchmatrix.environments.engine import Engine
 from torchmatrix.environments.store import Store
 from torchmatrix.explore.generator import generate
 from torchmatrix.explore.hunting import Hunt
-from torchmatrix.explore.program import as_script, code_of, statements_of
+from torchmatrix.explore.known import known_from_published
+from torchmatrix.explore.program import as_case, as_script, code_of, statements_of
 from torchmatrix.explore.runners import Runners
+from torchmatrix.explore.watching import watch
 from torchmatrix.probe.cases import read_cases
 from torchmatrix.progress import Progress
+from torchmatrix.results.format import Results
 
 pytestmark = pytest.mark.linux
 
@@ -63,6 +69,25 @@ def test_real_builds(real_runners, oldest):
     script += "import os; os._exit(0)"  # after a backward, 1.8 now and then hangs as it exits
     done = subprocess.run([oldest.python, "-Iu", "-c", script], capture_output=True, text=True)
     assert "[0., 0.]" in done.stdout, done.stderr
+
+
+def test_the_triggers_name_the_cause_of_a_program(oldest, tmp_path):
+    """All three use the same APIs, and differ only in what a trigger looks at."""
+    start = "x = torch.tensor([VALUE], requires_grad=True)\nx.sinc().sum().backward()"
+    values = {"at_zero": "0.0", "beside_zero": "0.5", "at_one": "1.0"}
+    request = Request(torch=OLDEST, sources=configured_sources())
+    (offer,) = select_builds(request, Progress()).offers
+    sides = Results(build=offer.build, device="cpu"), made_up_results("1.13.1", {})
+    changes = []
+    for name, value in values.items():
+        path = tmp_path / f"test_{name}.py"
+        path.write_text(as_case(wrap(start.replace("VALUE", value), ()), name, "Generated"))
+        changes.append(Change(read_cases(path)[0], Kind.SILENT, *sides, "", ""))
+    known = known_from_published()
+    fired = watch(changes, known, [offer], Engine(Store(), Progress()), 120)
+    explained, *others = (known.explanation(change, fired[change]) for change in changes)
+    assert (explained.cause, explained.case.id) == ("sinc-zero-has-zero-gradient", "sinc-at-zero")
+    assert others == [None, None]
 
 
 def test_a_build_agrees_with_itself(oldest):

@@ -11,6 +11,7 @@ from torchmatrix.changes.kinds import Kind
 from torchmatrix.corpus.corpus import load_corpus
 from torchmatrix.corpus.findings import Findings
 from torchmatrix.corpus.programs import with_choices
+from torchmatrix.corpus.triggers import Detection, Triggers
 from torchmatrix.explore.api_names import IN_PLACE
 from torchmatrix.explore.edits import PASSES, complexity
 from torchmatrix.explore.findings import Finding, group
@@ -160,47 +161,23 @@ class TestHunting:
 
 
 CASES = """
-@case("Zeros?", apis=["torch.nn.Module.zero_grad"], causes={"2.0": "sets-none"})
-def test_zeros(observe):
-    layer = torch.nn.Linear(1, 1)
-    layer.weight.register_hook(print)
-    layer(torch.ones(1)).backward()
-    layer.zero_grad()
+@case("Zeros?", causes={"2.0": "sets-none"})
+def test_zeros(observe): ...
 
-@case("Twice?")
+@case("Twice?", causes={"2.0": "frees"})
 @pytest.mark.parametrize("op", ["mean", "sum"])
-def test_twice(observe, op):
-    getattr(torch.ones(1), op)().backward()
+def test_twice(observe, op): ...
 """
 OLD, NEW, NEWER = (made_up_results(version, {}) for version in ("1.13.1", "2.0.1", "2.1.2"))
 TO_NONE = Symptom("numbers to None", "grad")
 FAILS = Symptom("now fails", f"RuntimeError: {SECOND_TIME}", True)
 
 
-def change(before=OLD, after=NEW):
-    return Change(None, Kind.SILENT, before, after, "", "")
+def change(before=OLD, after=NEW, kind=Kind.SILENT):
+    return Change(None, kind, before, after, "", "")
 
 
-@pytest.mark.parametrize(
-    "found, symptom, words, case",
-    [
-        (change(), TO_NONE, {"zero_grad", "backward"}, "zeros"),
-        (change(OLD, NEWER), TO_NONE, {"zero_grad"}, "zeros"),
-        (change(), FAILS, {"mean", "backward"}, "twice[op=mean]"),
-        (change(NEW, NEWER), TO_NONE, {"zero_grad"}, None),  # another boundary
-        (change(), Symptom("more events", "tensor hook"), {"zero_grad"}, None),
-        (change(), TO_NONE, {"zero_grad", "retain_grad"}, None),  # it needs more than the case has
-        (change(), TO_NONE, {"register_hook", "backward"}, None),  # not what the case is about
-        (change(), FAILS, {"sum", "backward"}, None),  # that parameter does not change
-        (
-            change(),
-            Symptom("now fails", f"RuntimeError: {SECOND_TIME} or more", True),
-            {"mean"},
-            None,
-        ),
-    ],
-)
-def test_only_what_a_published_change_shows_is_known(tmp_path, found, symptom, words, case):
+def test_a_finding_is_known_by_a_trigger_that_fires_for_a_published_change(tmp_path):
     corpus = load_corpus([write_cases(tmp_path / "test_some.py", CASES)])
 
     def results(version, *cells):
@@ -213,8 +190,28 @@ def test_only_what_a_published_change_shows_is_known(tmp_path, found, symptom, w
         results("2.0.1", *later),
         results("2.1.2", *later),
     ]
-    explanation = Known(Findings(corpus, published)).explanation(found, symptom, frozenset(words))
-    assert (explanation and explanation.case.id) == case
+    declared = [
+        Detection("sets-none", "", tmp_path, "idle"),
+        Detection("frees", "", tmp_path, "any_op"),
+        Detection("frees", "", tmp_path, "of_sum", ("twice[op=sum]",)),
+    ]
+    triggers = Triggers({"sets-none": declared[:1], "frees": declared[1:]})
+    known = Known(Findings(corpus, published), triggers)
+    idle, any_op, of_sum = ((one.cause, one.trigger) for one in declared)
+
+    def case_of(found, *fired):
+        explanation = known.explanation(found, fired)
+        return explanation and (explanation.case.id, explanation.cause)
+
+    assert known.causes_at(change().boundary) == {"sets-none", "frees"}
+    assert known.causes_at(change(NEW, NEWER).boundary) == set()
+    assert case_of(change(), idle, any_op) == ("zeros", "sets-none")
+    assert case_of(change(OLD, NEWER), idle) == ("zeros", "sets-none")
+    assert case_of(change(kind=Kind.BREAKS), idle, any_op) == ("twice[op=mean]", "frees")
+    assert case_of(change()) is None
+    assert case_of(change(NEW, NEWER), idle) is None  # another boundary
+    assert case_of(change(kind=Kind.BREAKS), idle) is None  # that cause raises nothing
+    assert case_of(change(kind=Kind.BREAKS), of_sum) is None  # that parameter does not change
 
 
 def test_findings_with_one_cause_are_grouped():

@@ -1,8 +1,7 @@
-"""The APIs that code uses, as bare words, by which programs and cases are compared."""
+"""The APIs that code uses, as bare words, by which one generated program is told from another."""
 
 import ast
 import functools
-from collections.abc import Iterable
 
 from torchmatrix.corpus.programs import with_choices
 from torchmatrix.explore.grammar import FAMILIES, LOOKS, SLOTS
@@ -39,9 +38,9 @@ def essential_words_of_step(step: Step) -> frozenset[str]:
     return words - {"[]"} or words  # beside an op, indexing only fits the shapes
 
 
-def words_in(nodes: Iterable[ast.AST]) -> frozenset[str]:
+def _words_in(tree: ast.AST) -> frozenset[str]:
     words = set()
-    for node in (inner for outer in nodes for inner in ast.walk(outer)):
+    for node in ast.walk(tree):
         if isinstance(node, ast.Attribute):
             owner = getattr(node.value, "attr", getattr(node.value, "id", ""))
             words.add(_AUTOGRAD_GRAD if f"{owner}.{node.attr}" == _AUTOGRAD_GRAD else node.attr)
@@ -56,14 +55,8 @@ def words_in(nodes: Iterable[ast.AST]) -> frozenset[str]:
             words.add("[]")
         if _edits_in_place(node):
             words.add(IN_PLACE)
-    return frozenset(map(plain, words - _SCAFFOLDING))
-
-
-def plain(word: str) -> str:
-    """An API as a word. `nn.ReLU` and `relu_` are one; `autograd.grad` and `.grad` are two."""
-    if word.endswith(_AUTOGRAD_GRAD):
-        return _AUTOGRAD_GRAD
-    return word.rpartition(".")[2].lower().rstrip("_")
+    # `nn.ReLU` and `relu_` are one.
+    return frozenset(word.lower().rstrip("_") for word in words - _SCAFFOLDING)
 
 
 def _edits_in_place(node: ast.AST) -> bool:
@@ -82,4 +75,4 @@ def _words_in_text(text: str) -> frozenset[str]:
     for node in ast.walk(tree):
         if isinstance(node, ast.Lambda) and "remove" not in text:
             node.body = ast.Constant(None)
-    return words_in([tree])
+    return _words_in(tree)

@@ -17,6 +17,7 @@ from torchmatrix.explore.generator import generate
 from torchmatrix.explore.hunting import Hunt, OutOfTime, Suspect
 from torchmatrix.explore.known import known_from_published
 from torchmatrix.explore.runners import BuildFailed, Runners
+from torchmatrix.explore.watching import watch
 from torchmatrix.text import count
 
 Pair = tuple[Offer, Offer]
@@ -68,12 +69,20 @@ class Exploration:
 
     def _repeat(self, suspects: Sequence[Suspect], span: Selection) -> list[list[Finding]]:
         self.engine.progress.note(f"Repeating {count(len(suspects), 'difference')} as cases")
-        measured = measure_suspects(suspects, span, self.engine, self.timeout)
+        with self.engine.store.scratch() as folder:
+            measured = measure_suspects(suspects, folder, span, self.engine, self.timeout)
+            found = [findings_of(suspect, span.offers, measured) for suspect in suspects]
+            self._explain([finding for some in found for finding in some], span.offers)
         for results in measured.results:
             if results.not_measured:
                 self.not_measured[results.build] = results.not_measured
-        known = known_from_published()
-        return [findings_of(suspect, span.offers, measured, known) for suspect in suspects]
+        return found
+
+    def _explain(self, findings: Sequence[Finding], offers: Sequence[Offer]) -> None:
+        known, changes = known_from_published(), [finding.change for finding in findings]
+        fired = watch(changes, known, offers, self.engine, self.timeout)
+        for finding in findings:
+            finding.known = known.explanation(finding.change, fired[finding.change])
 
     def _hunt_along(self, offers: Sequence[Offer], runners: Runners) -> None:
         """Hunt between neighbours. A lone build meets itself, and one that fails drops out."""

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from torchmatrix.builds.build import Offer
 from torchmatrix.builds.selection import Selection
@@ -17,7 +18,7 @@ from torchmatrix.environments.engine import Engine
 from torchmatrix.explore.api_names import COMMON
 from torchmatrix.explore.edits import complexity
 from torchmatrix.explore.hunting import Suspect
-from torchmatrix.explore.known import Known, cause_of
+from torchmatrix.explore.known import cause_of
 from torchmatrix.explore.program import as_case, code_of
 from torchmatrix.explore.symptoms import Symptom, symptom_of
 from torchmatrix.files import short_hash
@@ -32,7 +33,7 @@ class Finding:
     suspect: Suspect
     change: CaseChange
     symptom: Symptom
-    known: CaseChange | None  # the change in the corpus that explains it
+    known: CaseChange | None = None  # the change in the corpus that explains it
     variants: list["Finding"] = field(default_factory=list)
 
     @property
@@ -53,28 +54,24 @@ def name_of(code: Code) -> str:
 
 
 def measure_suspects(
-    suspects: Sequence[Suspect], selection: Selection, engine: Engine, timeout: float
+    suspects: Sequence[Suspect], folder: Path, selection: Selection, engine: Engine, timeout: float
 ) -> Findings:
     """Measure them as the corpus is: twice on each build, each time in a process of its own."""
-    codes = dict.fromkeys(code_of(suspect.program) for suspect in suspects)
     known = published_releases() | selection.listed_releases
-    with engine.store.scratch() as folder:
-        cases: dict[str, Case] = {}
-        for code in codes:
-            path = folder / f"test_{name_of(code)}.py"
-            path.write_text(as_case(code, name_of(code), "Generated"), encoding="utf-8")
-            cases |= {case.id: case for case in read_cases(path)}
-        measurement = Measurement(Corpus(cases, {}, {}), engine, ["cpu"], timeout)
-        measurement.run(selection.offers)
-        findings = Findings(measurement.corpus, measurement.results, known)
-        controls = find_controls(findings.all_changes(), selection)
-        measure_controls(controls, measurement.run, engine.progress)
+    cases: dict[str, Case] = {}
+    for code in dict.fromkeys(code_of(suspect.program) for suspect in suspects):
+        path = folder / f"test_{name_of(code)}.py"
+        path.write_text(as_case(code, name_of(code), "Generated"), encoding="utf-8")
+        cases |= {case.id: case for case in read_cases(path)}
+    measurement = Measurement(Corpus(cases, {}, {}), engine, ["cpu"], timeout)
+    measurement.run(selection.offers)
+    findings = Findings(measurement.corpus, measurement.results, known)
+    controls = find_controls(findings.all_changes(), selection)
+    measure_controls(controls, measurement.run, engine.progress)
     return Findings(measurement.corpus, measurement.results, known)
 
 
-def findings_of(
-    suspect: Suspect, offers: Sequence[Offer], measured: Findings, known: Known
-) -> list[Finding]:
+def findings_of(suspect: Suspect, offers: Sequence[Offer], measured: Findings) -> list[Finding]:
     """A finding for each change of a suspect. There is none if it did not repeat."""
     (case,) = measured.corpus.find(name_of(code_of(suspect.program)))
     results = {found.build: found for found in measured.results}
@@ -86,7 +83,7 @@ def findings_of(
     )
     history = CaseHistory(case, chain, measured.releases, measured.corpus)
     return [
-        Finding(suspect, change, symptom, known.explanation(change, symptom, suspect.words))
+        Finding(suspect, change, symptom)
         for change in history.changes
         if change.by_torch
         and (symptom := symptom_of(history.cell(change.before), history.cell(change.after)))

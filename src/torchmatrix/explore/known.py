@@ -1,83 +1,62 @@
-"""Which findings the corpus already explains, by its code and its published results."""
+"""Which findings the corpus already explains: those on which a known cause's trigger fires."""
 
-import ast
 import functools
-import re
 from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import replace
 
+from torchmatrix.changes.releases import Boundary
 from torchmatrix.corpus.causes import CaseChange
 from torchmatrix.corpus.corpus import load_corpus
 from torchmatrix.corpus.findings import Findings
-from torchmatrix.explore.api_names import plain, words_in
-from torchmatrix.explore.symptoms import Symptom, failure_of, symptom_of
-from torchmatrix.probe.cases import Case
+from torchmatrix.corpus.triggers import Triggers, load_triggers
+from torchmatrix.explore.symptoms import symptom_of
 from torchmatrix.results.folder import published_releases, read_published
+
+Fired = tuple[str, str]  # a cause, and the name of one of its triggers
 
 
 class Known:
-    """The published changes, indexed by their symptoms."""
+    """The published changes of behaviour by their causes, and the triggers of those."""
 
-    def __init__(self, published: Findings) -> None:
-        self._changes: list[tuple[CaseChange, Symptom]] = []
-        self._failures: dict[Case, set[str]] = defaultdict(set)  # in every release's wording
-        self._natures: dict[tuple[str, str], set[str]] = defaultdict(set)  # of each cause
+    def __init__(self, published: Findings, triggers: Triggers) -> None:
+        self.triggers = triggers
+        self._changes: dict[str, list[CaseChange]] = defaultdict(list)
         for series in published.series:
             for change in published.changes(series):
                 history = published.history(change.case, series)
-                if symptom := symptom_of(history.cell(change.before), history.cell(change.after)):
-                    self._changes.append((change, symptom))
-                    self._natures[cause_of(change)].add(symptom.nature)
-                    self._failures[change.case] |= {
-                        failure_of(found.observation)
-                        for found in history.ranges
-                        if found.observation["outcome"] in ("raised", "crashed")
-                    }
+                if symptom_of(history.cell(change.before), history.cell(change.after)):
+                    for cause in change.causes:
+                        self._changes[cause].append(replace(change, causes=(cause,)))
 
-    def explanation(
-        self, found: CaseChange, symptom: Symptom, words: frozenset[str]
-    ) -> CaseChange | None:
-        """A published change at that boundary, with that symptom, whose case uses all the `words`.
+    def causes_at(self, boundary: Boundary) -> set[str]:
+        return {
+            cause
+            for cause, changes in self._changes.items()
+            if any(change.boundary.overlaps(boundary) for change in changes)
+        }
 
-        One boundary has many causes, so none of the three is enough alone. In doubt it is new.
+    def explanation(self, found: CaseChange, fired: Collection[Fired]) -> CaseChange | None:
+        """A published change of that kind and boundary, which one of these triggers stands for.
+
+        The program was shrunk, so whatever meets a trigger's condition is needed for it to differ.
         """
         matches = [
             change
-            for change, theirs in self._changes
+            for cause, trigger in fired
+            for change in self._changes.get(cause, [])
             if change.boundary.overlaps(found.boundary)
-            and words <= _words_of(change.case)
-            and self._shows(change, theirs, symptom, words)
+            and any(one.trigger == trigger for one in self.triggers.of_case(cause, change.case))
+            and change.kind is found.kind
         ]
-        return min(matches, key=lambda c: (len(_words_of(c.case)), c.case.id), default=None)
-
-    def _shows(
-        self, change: CaseChange, theirs: Symptom, ours: Symptom, words: frozenset[str]
-    ) -> bool:
-        if ours.is_failure:
-            return ours.nature == theirs.nature and ours.subject in self._failures[change.case]
-        # Each case observes and names what it likes, so any case of the cause may show the symptom.
-        is_about_them = bool(words & _declared_words(change.case))
-        return is_about_them and ours.nature in self._natures[cause_of(change)]
+        return min(matches, key=lambda c: (c.case.length, c.case.id, c.causes), default=None)
 
 
 @functools.cache
 def known_from_published() -> Known:
-    return Known(Findings(load_corpus(), read_published(set(map(str, published_releases())))))
+    results = read_published(set(map(str, published_releases())))
+    return Known(Findings(load_corpus(), results), load_triggers())
 
 
-def cause_of(change: CaseChange) -> tuple[str, str]:
-    return change.cause or change.case.family, change.after.build.version
-
-
-@functools.cache
-def _words_of(case: Case) -> frozenset[str]:
-    if case.file is None or case.function is None:
-        return frozenset()
-    statements = case.file.statements_for(case.function)
-    bodies: list[ast.AST] = [part for s in statements for part in getattr(s, "body", [s])]
-    named = re.findall(r"\w+", " ".join(map(str, case.parameters.values())))
-    return words_in(bodies) | _declared_words(case) | frozenset(map(plain, named))
-
-
-def _declared_words(case: Case) -> frozenset[str]:
-    """What the case says it is about. Nearly every case calls `backward`."""
-    return frozenset(map(plain, case.apis)) - {"backward"}
+def cause_of(change: CaseChange) -> tuple[str | None, str]:
+    return change.cause, change.after.build.version

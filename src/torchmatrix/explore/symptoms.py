@@ -35,9 +35,9 @@ def symptom_of(before: Observation, after: Observation) -> Symptom | None:
     if not (old or new) and same_but_for_warnings(before, {**after, "events": events}):
         return None
     if not new and after["outcome"] != "returned":
-        return Symptom("now fails", failure_of(after), is_failure=True)
+        return Symptom("now fails", _failure_of(after), is_failure=True)
     if not old and before["outcome"] != "returned":
-        return Symptom("no longer fails", failure_of(before), is_failure=True)
+        return Symptom("no longer fails", _failure_of(before), is_failure=True)
     if old and new and old[0]["name"] == new[0]["name"]:
         was, now = _differing_parts(old[0]["values"], new[0]["values"])
         nature = f"{_sort_of(was)} to {_sort_of(now)}"
@@ -51,7 +51,7 @@ def symptom_of(before: Observation, after: Observation) -> Symptom | None:
     return Symptom("order", " and ".join(sorted(map(_subject, (old[0], new[0])))))
 
 
-def failure_of(observation: Observation) -> str:
+def _failure_of(observation: Observation) -> str:
     if "error" not in observation:
         return "a crash"
     # Shapes, versions and the names of nodes change as a program shrinks.
