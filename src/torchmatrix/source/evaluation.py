@@ -19,14 +19,14 @@ from torchmatrix.source.names import (
     scope_of,
 )
 from torchmatrix.source.trees import ancestry, parent_of, path_of, position_of, tree_of
-from torchmatrix.source.versions import TorchVersion, loose_version, version_attribute
+from torchmatrix.source.versions import LooseVersion, TorchVersion, version_attribute
 
 Locals = Mapping[str, Any]
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{kind.__name__: kind for kind in (int, float, str, bool, tuple, list, len, any, all)},
     **dict.fromkeys(["Version", "parse", "parse_version"], Version),
-    "LooseVersion": loose_version,
+    "LooseVersion": LooseVersion,
     "TorchVersion": TorchVersion,
 }
 _HOLDERS = {"", "packaging", "pkg_resources", "setuptools", "distutils", "looseversion", "torch"}
@@ -193,12 +193,15 @@ class Evaluation:
         raise Unknown
 
     def _either(self, node: ast.BoolOp, names: Locals) -> Any:
-        """`unknown and False` is false, whatever the first is."""
+        """`unknown and False` is false, whatever the first is, if torch makes the second false."""
         deciding, is_known = isinstance(node.op, ast.Or), True
         for part in node.values:
+            before = self._answers
             try:
                 if bool(value := self._value(part, names)) is deciding:
-                    return value if is_known else _Truth(deciding)
+                    if self._answers > before:
+                        return value if is_known else _Truth(deciding)
+                    is_known = False
             except _NO_VALUE:
                 is_known = False
         if not is_known:
@@ -251,7 +254,7 @@ class Evaluation:
                 return self._named("torch.version.__version__")
             case Named(name), _:
                 holder, _, last = name.rpartition(".")
-                if holder.partition(".")[0] in _HOLDERS:
+                if holder.partition(".")[0] in _HOLDERS and not any(map(_is_vague, arguments)):
                     return _FUNCTIONS[last](*arguments)
             case ast.FunctionDef(body=[*before, ast.Return(ast.expr() as result)]), _:
                 if all(isinstance(one, ast.Assign | ast.Expr | ast.Import) for one in before):
@@ -333,9 +336,14 @@ class _Truth:
         return self.truth
 
 
+def _is_vague(value: Any) -> bool:
+    if isinstance(value, tuple | list):
+        return any(map(_is_vague, value))
+    return isinstance(value, _Truth | Named | ast.AST)
+
+
 def _compare(sign: ast.cmpop, left: Any, right: Any) -> Any:
-    is_vague = any(isinstance(one, _Truth | Named | ast.AST) for one in (left, right))
-    if is_vague and not (isinstance(left, _Found) and right is None):
+    if _is_vague([left, right]) and not (isinstance(left, _Found) and right is None):
         raise Unknown
     return _OPERATORS[type(sign)](left, right)
 

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator, Sequence
 
 from torchmatrix.source.evaluation import Evaluation, Target
+from torchmatrix.source.flow import reads_of
 from torchmatrix.source.handlers import is_handled
 from torchmatrix.source.names import bindings_of, full_name, imported_name, last_name
 from torchmatrix.source.spots import Spot, nodes_at
@@ -59,6 +60,9 @@ def _reason(node: ast.AST, call: str, target: Target, *, is_innermost: bool) -> 
         return None
     if (error := _error_at(node, target.error)) and is_handled(node, error):
         return f"has its {error} handled"
+    uses = reads_of(node) if isinstance(node, ast.alias) and not error else []
+    if uses and all(map(evaluation.is_skipped, uses)):
+        return "imports a name that is not used"
     imports = bindings_of(named) if isinstance(named, ast.Name) else []
     for alias in (one for one in imports if isinstance(one, ast.alias)):
         if is_handled(alias, "ImportError") and target.has(imported_name(alias)) is False:

@@ -1,6 +1,7 @@
 """From what a frame was running to its node, and to its columns."""
 
 import ast
+import functools
 from typing import NamedTuple
 
 from torchmatrix.source.names import last_name
@@ -29,6 +30,7 @@ class Span(NamedTuple):
     end_column: int
 
 
+@functools.lru_cache(maxsize=4096)
 def nodes_at(spot: Spot, call: str = "") -> list[ast.AST]:
     """The node that made `call`, or each that may have, if the line does not tell them apart."""
     tree, name = tree_of(spot.file), call.rpartition(".")[2].rpartition(" ")[2].rstrip("=")
@@ -56,7 +58,7 @@ def spot_of(node: ast.AST, file: str) -> Spot:
 
 def span_at(spot: Spot, call: str = "") -> Span | None:
     """Where several nodes may be meant, it covers them all."""
-    lines, extents = lines_of(spot.file), list(map(_extent, nodes_at(spot, call)))
+    lines, extents = lines_of(spot.file), [_extent(_head(node)) for node in nodes_at(spot, call)]
     if not extents:
         text = lines[spot.line - 1].rstrip() if 0 < spot.line <= len(lines) else ""
         indent = len(text) - len(text.lstrip())
@@ -83,6 +85,16 @@ def _extent(node: ast.AST) -> tuple[int, int, int, int]:
     return at["lineno"], at["col_offset"], at["end_lineno"], at["end_col_offset"]
 
 
+def _head(node: ast.AST) -> ast.AST:
+    """Of a statement that has a body, the part that runs first."""
+    match node:
+        case ast.For(iter=head) | ast.If(test=head) | ast.While(test=head):
+            return head
+        case ast.With([first, *_]):
+            return first.context_expr
+    return node
+
+
 def _holds(node: ast.AST, line: int) -> bool:
     return hasattr(node, "lineno") and _extent(node)[0] <= line <= _extent(node)[2]
 
@@ -99,4 +111,4 @@ def _spells(node: ast.AST, name: str, *, is_read: bool) -> bool:
         return node.attr == name and (is_read or not is_called)
     if is_read and isinstance(node, ast.Call) and last_name(node) in ("getattr", "hasattr"):
         return any(getattr(argument, "value", None) == name for argument in node.args[1:2])
-    return isinstance(node, ast.Call) and not is_read and last_name(node) == name
+    return isinstance(node, ast.Call) and not is_read and last_name(node) == name != ""

@@ -1,5 +1,6 @@
 """The values that tests of torch's version work with."""
 
+import functools
 import re
 from collections.abc import Callable
 from typing import Any
@@ -37,7 +38,17 @@ def version_attribute(version: str) -> str:
     return TorchVersion(version) if Version(version) >= _FIRST_WITH_TORCH_VERSION else version
 
 
-def loose_version(text: str) -> list[int | str]:
-    """It orders as the `LooseVersion` of distutils."""
-    parts = re.split(r"(\d+|[a-z]+|\.)", text)
-    return [int(part) if part.isdecimal() else part for part in parts if part not in ("", ".")]
+@functools.total_ordering
+class LooseVersion:
+    """That of distutils."""
+
+    def __init__(self, text: "str | LooseVersion") -> None:
+        self.text: str = text.text if isinstance(text, LooseVersion) else text
+        parts = (part for part in re.split(r"(\d+|[a-z]+|\.)", self.text) if part not in ("", "."))
+        self._parts: list[Any] = [int(part) if part.isdecimal() else part for part in parts]
+
+    def __eq__(self, other: Any) -> bool:
+        return self._parts == LooseVersion(other)._parts
+
+    def __lt__(self, other: Any) -> bool:
+        return self._parts < LooseVersion(other)._parts

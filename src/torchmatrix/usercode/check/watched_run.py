@@ -15,6 +15,8 @@ from torchmatrix.probe.any_pytest import TEST_MARK
 from torchmatrix.probe.check.starting import JOURNAL
 from torchmatrix.probe.journal import FULL
 from torchmatrix.probe.plan import DEFAULT_TIMEOUT
+from torchmatrix.source.text import lines_of
+from torchmatrix.source.trees import tree_of
 from torchmatrix.text import count
 from torchmatrix.usercode.error_text import essence
 from torchmatrix.usercode.launch.launcher import Ended, Launcher
@@ -76,6 +78,9 @@ def run_watched(
     run.firings = firings_in(entries)
     for entry in entries:
         _add(run, entry)
+    for file in _unparsed_files(entries):
+        reason = "the Python that runs torchmatrix cannot parse it; install it on a newer one"
+        run.holes.append(Omission(f"what depends on the text of {file}", reason))
     if why := _why_cut_short(program, ended, messages, timeout):
         has_failures = _is_pytest(program) and ended and ended.exit_code == 1 and not ended.obstacle
         rest = "the rest of each test that failed" if has_failures else _REST
@@ -83,6 +88,12 @@ def run_watched(
     elif not run.was_watched:
         run.holes.append(Omission("the run", "it never imported torch", True))
     return run
+
+
+def _unparsed_files(entries: Sequence[Mapping[str, Any]]) -> set[str]:
+    asking = (entry["found"] for entry in entries if entry.get("found", {}).get("asks"))
+    files = {found["own"][0]: found["at"].rpartition(":")[0] for found in asking if found["own"]}
+    return {name for file, name in files.items() if lines_of(file) and not tree_of(file)}
 
 
 def _is_release(version: str, release: str) -> bool:
