@@ -84,8 +84,13 @@ def is_tested_for_none(node: ast.AST) -> bool:
 
 
 def is_computed_with(node: ast.AST) -> bool:
-    operations = ast.Attribute | ast.Subscript | ast.BinOp | ast.UnaryOp | ast.AugAssign
-    return any(isinstance(parent_of(one), operations) for one in aliases_of(node))
+    """It is the object of a method, of an index or of an operator."""
+
+    def is_object(use: ast.AST) -> bool:
+        is_operand = not isinstance(parent_of(use), ast.Compare) and any(getattr(parent_of(use), side, None) is use for side in ("left", "target"))
+        return is_operand or bool(attribute_of(use) or item_of(use))
+
+    return any(map(is_object, aliases_of(node)))
 
 
 def goes_to(node: ast.AST, *names: str) -> bool:

@@ -4,7 +4,7 @@ import ast
 import functools
 from typing import NamedTuple
 
-from torchmatrix.source.names import last_name
+from torchmatrix.source.names import bindings_of, last_name
 from torchmatrix.source.text import lines_of
 from torchmatrix.source.trees import ancestry, parent_of, tree_of
 
@@ -47,6 +47,7 @@ def nodes_at(spot: Spot, call: str = "") -> list[ast.AST]:
     named = [node for node in here if _spells(node, name, is_read=call.startswith("read "))]
     named = named or [node for node in here if _spells(node, name, is_read=True)]
     operations = [node for node in here if isinstance(node, _OPERATIONS)]
+    operations = [node for node in operations if not (call and _calls_own_function(node))]
     statements = [node for node in around if isinstance(node, ast.stmt)]
     return named or list(imports) or list(operations) or list(statements[-1:])
 
@@ -103,6 +104,13 @@ def _lines_reported_for(node: ast.AST) -> set[int]:
     """Its first, or from Python 3.10 that of the attribute's name."""
     named = node.func if isinstance(node, ast.Call) else node
     return {_extent(node)[0], _extent(named)[2 if isinstance(named, ast.Attribute) else 0]}
+
+
+def _calls_own_function(node: ast.AST) -> bool:
+    """That has a frame of its own, so it is not what called torch from this one."""
+    called = getattr(node, "func", None)
+    bindings = bindings_of(called) if isinstance(called, ast.Name) else []
+    return any(isinstance(one, ast.FunctionDef) for one in bindings)
 
 
 def _spells(node: ast.AST, name: str, *, is_read: bool) -> bool:
