@@ -70,7 +70,9 @@ def target_of(
     is_gone = lacking == api or (error["type"] in MISSING_NAME and is_quoted)
 
     def target_has(asked: str) -> bool | None:
-        if asked == lacking or (is_gone and asked in (api, f".{name}")):
+        parameter = asked.removeprefix(f"{api}(").removesuffix(")")
+        is_refused = error["type"] == "TypeError" and f"'{parameter}'" in error["text"]
+        if asked == lacking or is_refused or (is_gone and asked in (api, f".{name}")):
             return False
         known = has(asked)
         return any(asked in _asked_by(one) for one in remedies) or None if known is None else known
