@@ -46,5 +46,12 @@ def test_if_not_all_fit_the_oldest_goes_first_and_the_newest_stays_on_disk(index
     assert [entry.name[:11] for entry in cache.glob("*/entries/torch-*")] == ["torch-2.7.0"]
 
 
+def test_what_fits_is_judged_by_the_size_once_unpacked(index):
+    index.add(make_wheel("shared", "1.0", {"shared.so": bytes(10**5)}))  # so that they take turns
+    index.add_torch("2.5.0", "2.6.0", padding=3 * 10**6, requires=["shared==1.0"])
+    # These wheels are not compressed. At the usual 2.2 times their size, both would not fit.
+    assert installed(torchmatrix(*MATRIX, "--disk-budget", "12MB")) == ["2.6.0", "2.5.0"]
+
+
 def test_a_build_that_is_listed_twice_does_not_wait_for_itself():
     assert one_at_a_time(["a", "b", "a"]) == {"a": [], "b": ["a"]}

@@ -10,8 +10,9 @@ from torchmatrix import processes
 from torchmatrix.builds.build import Build, Offer
 from torchmatrix.disks import explain_os_error
 from torchmatrix.environments.environment import Environment
-from torchmatrix.environments.install import UNPACKED_PER_BYTE, Installer
+from torchmatrix.environments.install import Installer, room_for
 from torchmatrix.environments.install_order import after_donors, one_at_a_time
+from torchmatrix.environments.sharing import find_donors
 from torchmatrix.environments.store import Store
 from torchmatrix.environments.uv import Package
 from torchmatrix.errors import CannotMeasure
@@ -20,6 +21,7 @@ from torchmatrix.progress import Progress
 # Returns a few words on how it went, or raises CannotMeasure. It keeps its own results as they
 # come, so that an interrupted run loses none.
 Work = Callable[[Environment], str]
+_Downloads = dict[Offer, list[Package]]
 
 _RESOLVED_AT_ONCE = 4  # resolving mostly waits for the index
 
@@ -40,15 +42,20 @@ class Engine:
         give_up: Callable[[Build, str], None],
         *,
         checks_import: bool = True,
+        newest_first: bool = False,
     ) -> None:
         """Do the work on each build, and tell `give_up` why any could not be measured.
 
         Builds on disk go first, before an install can evict them. There is one thread more than
         there are jobs, so that a build downloads while the others are measured.
-        Without `checks_import`, it is for the work to tell a torch that does not import.
+        Without `checks_import`, it is for the work to call `Environment.check_import`.
+        `newest_first` reverses the order, unless some must be evicted: then the last stay on disk.
         """
-        ready = [offer for offer in offers if self.installer.is_ready(offer)]
-        missing = [offer for offer in offers if offer not in ready]
+        downloads = self._downloads(offers)
+        has_room = self._has_room_for(downloads)
+        offers = offers[::-1] if newest_first and has_room else offers
+        ready = [offer for offer in offers if offer not in downloads]
+        missing = [offer for offer in offers if offer in downloads]
         slots = threading.Semaphore(self.jobs)
 
         queue = ready + missing
@@ -62,7 +69,7 @@ class Engine:
                     installed[offer].set()
                     self.installer.share_bytecode(offer)
                     if checks_import:
-                        self.installer.check_import(offer, environment)
+                        environment.check_import()
                     with slots:
                         self.progress.finish(str(offer.build), work(environment))
             except (CannotMeasure, OSError) as error:
@@ -72,30 +79,38 @@ class Engine:
             finally:
                 installed[offer].set()
 
-        self.approve_download(missing)
-        waits_for = self._install_order(missing)
+        self._approve(downloads)
+        waits_for = (
+            after_donors({offer: self._packages_or_none(offer) for offer in missing})
+            if has_room
+            else one_at_a_time(missing)  # out of order, a donor could be evicted too soon
+        )
         with self._threads(self.jobs + 1) as pool:
             list(pool.map(run_one, queue))
 
     def approve_download(self, offers: Sequence[Offer]) -> None:
-        if not all(map(self.installer.is_ready, offers)):
-            self.progress.approve_download(self._download_size(offers))
+        self._approve(self._downloads(offers))
 
-    def has_room_for(self, offers: Sequence[Offer]) -> bool:
-        """Whether these builds are likely to fit in the disk budget all at once."""
-        needed = self._download_size(offers) * UNPACKED_PER_BYTE
+    def _approve(self, downloads: _Downloads) -> None:
+        if downloads:
+            size = sum(package.size for packages in downloads.values() for package in packages)
+            self.progress.approve_download(size)
+
+    def _has_room_for(self, downloads: _Downloads) -> bool:
+        needed = sum(room_for(packages, offer) for offer, packages in downloads.items())
         return not needed or self.store.usage() + needed <= self.store.budget
 
-    def _install_order(self, missing: Sequence[Offer]) -> dict[Offer, Sequence[Offer]]:
-        if not self.has_room_for(missing):  # out of order, a donor could be evicted too soon
-            return one_at_a_time(missing)
-        return after_donors({offer: self._packages_or_none(offer) for offer in missing})
-
-    def _download_size(self, offers: Sequence[Offer]) -> int:
+    def _downloads(self, offers: Sequence[Offer]) -> _Downloads:
+        """For each build that is not on disk, the packages that no other has or brings."""
         missing = [offer for offer in offers if not self.installer.is_ready(offer)]
         with self._threads(_RESOLVED_AT_ONCE) as pool:
-            packages = [p for found in pool.map(self._packages_or_none, missing) for p in found]
-        return self.installer.download_size(packages) if packages else 0
+            resolved = dict(zip(missing, pool.map(self._packages_or_none, missing), strict=True))
+        known = set(find_donors(self.store.entries()) if missing else ())
+        downloads = {}
+        for offer, packages in resolved.items():
+            downloads[offer] = [package for package in packages if package.identity not in known]
+            known.update(package.identity for package in packages)
+        return downloads
 
     @contextlib.contextmanager
     def _threads(self, count: int) -> Iterator[ThreadPoolExecutor]:

@@ -19,6 +19,7 @@ from torchmatrix.files import PACKAGE
 _FOREIGN = re.compile(r"PYTHON\w*|PYTEST_\w+|VIRTUAL_ENV|__PYVENV_LAUNCHER__")
 # These switch on other code paths in torch, and results are shared between machines.
 _TORCH_SWITCHES = re.compile(r"(PY)?TORCH(?!MATRIX)\w*")
+_IMPORT_QUICKLY = "import gc, os; gc.disable(); import torch; os._exit(0)"
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Environment:
 
     build: Build
     python: Path
+    entry: Path | None = None  # its folder in the cache, unless it is the user's own
 
     @property
     def python_version(self) -> str:
@@ -43,6 +45,16 @@ class Environment:
         if done.returncode:
             raise CannotMeasure(f"its Python does not run: {processes.last_line(done.stderr)}")
         return dict(json.loads(done.stdout.splitlines()[-1]))
+
+    def check_import(self) -> None:
+        """Check once that torch imports, apart from the install so as to delay no download."""
+        if self.entry is None or (mark := self.entry / ".torchmatrix-imports").exists():
+            return
+        command: processes.Command = [self.python, "-I", "-c", _IMPORT_QUICKLY]
+        done = processes.run(command, variables=self.variables(), timeout=600)
+        if done.returncode:
+            raise CannotMeasure(f"torch does not import: {processes.last_line(done.stderr)}")
+        mark.touch()
 
     def variables(self, overlays: Sequence[Path] = ()) -> dict[str, str]:
         """The user's variables, less those that would reach into this Python."""

@@ -5,7 +5,6 @@ import shutil
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from torchmatrix import processes
 from torchmatrix.builds.build import INTERPRETER, Offer, flavor_kind, flavor_of
 from torchmatrix.builds.conda_forge import CONDA_FORGE
 from torchmatrix.builds.interpreters import python_in
@@ -19,10 +18,9 @@ from torchmatrix.files import short_hash
 from torchmatrix.progress import Progress
 from torchmatrix.text import format_size
 
-UNPACKED_PER_BYTE = 2.2  # NVIDIA's wheels unpack to between 1.3 and 2.2 times their size
+_UNPACKED_PER_BYTE = 2.2  # NVIDIA's wheels unpack to between 1.3 and 2.2 times their size
 _BYTECODE_PER_BYTE = 0.05
 _CONDA_UNPACKED_PER_BYTE = 5
-_IMPORT_QUICKLY = "import gc, os; gc.disable(); import torch; os._exit(0)"
 
 
 class Installer:
@@ -47,10 +45,6 @@ class Installer:
             raise resolved
         return resolved
 
-    def download_size(self, packages: Sequence[uv.Package]) -> int:
-        on_disk = sharing.find_donors(self.store.entries())
-        return sum({p.identity: p.size for p in packages if p.identity not in on_disk}.values())
-
     @contextlib.contextmanager
     def environment(self, offer: Offer) -> Iterator[Environment]:
         if offer.build.source == INTERPRETER:
@@ -60,7 +54,7 @@ class Installer:
         if not python_in(entry).exists():  # the Python that it was made from may be gone
             self.store.evict(entry)
         with self.store.use(entry.name, lambda prefix: self._make(offer, prefix)):
-            yield Environment(offer.build, python_in(entry))
+            yield Environment(offer.build, python_in(entry), entry)
 
     def share_bytecode(self, offer: Offer) -> None:
         """Once, and not with the install, by when its neighbour had compiled nothing yet."""
@@ -69,17 +63,6 @@ class Installer:
             return
         with contextlib.suppress(OSError):  # a donor may be evicted meanwhile
             sharing.link_bytecode(self._entry_of(offer), self.store.entries())
-        mark.touch()
-
-    def check_import(self, offer: Offer, environment: Environment) -> None:
-        """Check once that torch imports, apart from the install so as to delay no download."""
-        mark = self._entry_of(offer) / ".torchmatrix-imports"
-        if offer.build.source == INTERPRETER or mark.exists():
-            return
-        command: processes.Command = [environment.python, "-I", "-c", _IMPORT_QUICKLY]
-        done = processes.run(command, variables=environment.variables(), timeout=600)
-        if done.returncode:
-            raise CannotMeasure(f"torch does not import: {processes.last_line(done.stderr)}")
         mark.touch()
 
     def _entry_of(self, offer: Offer) -> Path:
@@ -140,7 +123,7 @@ class Installer:
             for package in self.packages_of(offer)
             if package.identity not in donors or not link(package, donors[package.identity], prefix)
         ]
-        self.store.make_room(_room_for(missing, offer), wait=True, own=prefix)
+        self.store.make_room(room_for(missing, offer), wait=True, own=prefix)
         size = format_size(sum(package.size for package in missing))
         self.progress.step(str(offer.build), f"installing, {size} to download")
         return missing
@@ -151,13 +134,13 @@ def _entry_name(offer: Offer) -> str:
     return f"{ENVIRONMENT_PREFIX}{offer.build.key}{recipe}"
 
 
-def _room_for(packages: Sequence[uv.Package], offer: Offer) -> int:
+def room_for(packages: Sequence[uv.Package], offer: Offer) -> int:
     if offer.build.source == CONDA_FORGE:
         return sum(package.size for package in packages) * _CONDA_UNPACKED_PER_BYTE
 
     def unpacked(package: uv.Package) -> float:
         known = offer.unpacked_size if package.name == "torch" else None
-        return known or package.size * UNPACKED_PER_BYTE
+        return known or package.size * _UNPACKED_PER_BYTE
 
     return int(sum(map(unpacked, packages)) * (1 + _BYTECODE_PER_BYTE))
 

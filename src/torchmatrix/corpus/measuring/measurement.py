@@ -2,7 +2,6 @@
 
 import contextlib
 import datetime
-import functools
 import threading
 import time
 from collections import defaultdict
@@ -61,16 +60,13 @@ class Measurement:
             self.engine.progress.note(f"{count(len(cached), 'build')} measured already")
         for results in self.results if due else ():
             self._keep(results)
-        offer_of = {offer.build: offer for offer in due}
-        unstarted = set(offer_of)
+        unstarted = {offer.build for offer in due}
 
         def work(environment: Environment) -> str:
             left = max(1, len(unstarted))
             unstarted.discard(environment.build)
-            offer = offer_of[environment.build]
-            check = functools.partial(self.engine.installer.check_import, offer, environment)
             return "; ".join(
-                self._measure(results, environment, self._cores(left, results.device), check)
+                self._measure(results, environment, self._cores(left, results.device))
                 for results in filter(self._due, by_build[environment.build])
             )
 
@@ -81,9 +77,7 @@ class Measurement:
                 self._keep(results)
 
         # Old releases are the quickest to measure, which suits the end, when no download overlaps.
-        # If some builds must be evicted, though, the newest are the ones to leave on disk.
-        ordered = due[::-1] if self.engine.has_room_for(due) else due
-        self.engine.run(ordered, work, give_up, checks_import=False)
+        self.engine.run(due, work, give_up, checks_import=False, newest_first=True)
 
     def _cores(self, builds_left: int, device: Device) -> int:
         """The last builds take the cores that the earlier ones are about to free."""
@@ -119,18 +113,12 @@ class Measurement:
             return []
         return [case for case in self.corpus.cases.values() if case.id not in results.cases]
 
-    def _measure(
-        self,
-        results: Results,
-        environment: Environment,
-        cores: int,
-        check_import: Callable[[], None],
-    ) -> str:
+    def _measure(self, results: Results, environment: Environment, cores: int) -> str:
         due, started, progress = self._due(results), time.monotonic(), self.engine.progress
         on_gpu = " on the GPU" if results.device == "cuda" else ""
         progress.step(str(results.build), f"running {count(len(due), 'case')}{on_gpu}")
         if not can_fork(results.device):  # the probe's own import is the check where it forks
-            check_import()
+            environment.check_import()
         try:
             results.device_name = check_device(environment, results.device)
         except NoKernel:
@@ -153,13 +141,7 @@ class Measurement:
         for case in due:
             by_library[case.library].append(case)
         probe = Probe(
-            environment,
-            self.engine.store,
-            results.device,
-            self.timeout,
-            cores,
-            published=published,
-            check_build=check_import,
+            environment, self.engine.store, results.device, self.timeout, cores, published=published
         )
         with self._caching(results, new):
             probe.run(by_library.pop(None, []), deliver)

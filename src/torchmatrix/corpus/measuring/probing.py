@@ -43,8 +43,6 @@ class Probe:
     overlays: Sequence[Path] = ()
     triggers: dict[str, Any] | None = None  # as in a plan
     published: Mapping[str, Observation] = dataclasses.field(default_factory=dict)  # likewise
-    # Is called if pytest observes nothing, and raises `CannotMeasure` if the build is at fault.
-    check_build: Callable[[], None] = lambda: None
 
     def run(self, cases: Sequence[Case], deliver: Deliver) -> None:
         """Calls `deliver` once for each case, as its observation arrives."""
@@ -58,7 +56,7 @@ class Probe:
 
         ending = self._run_pytest(cases, accept)
         if len(pending) == len(cases):
-            self.check_build()
+            self.environment.check_import()  # the build itself may be at fault
         files = dict.fromkeys(case.path for case in pending.values())
         if len({case.path for case in cases}) > 1:
             # One file can take pytest down while it is imported. It must not cost the others.
