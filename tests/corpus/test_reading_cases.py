@@ -132,6 +132,8 @@ def test_two_cases_cannot_share_an_id(tmp_path):
         ("test_the_case and not flag=None", ["the-case[flag=True]", "the-cure"]),
         ("cure", ["the-case[flag=None]", "the-case[flag=True]", "the-cure"]),
         ("not (the-case or cure)", ["other"]),
+        ("torch.old and old and flag=True", ["the-case[flag=True]", "the-cure"]),
+        ("torch or ld or torch.o or other", ["other"]),
     ],
 )
 def test_keywords_keep_a_remedy_with_its_original(tmp_path, expression, expected):

@@ -11,7 +11,8 @@ from torchmatrix.probe.cases import Case
 def keyword_filter(expression: str) -> Callable[[Case], bool]:
     """A test of whether a case matches the expression.
 
-    A word matches part of a case's area, file, id or function name; `-` and `_` are alike.
+    A word matches part of a case's area, file, id or function name, or the last whole names of one
+    of its APIs: `clamp` matches `torch.clamp`, and `torch` does not. `-` and `_` are alike.
     """
 
     def quoted(match: re.Match[str]) -> str:
@@ -27,18 +28,20 @@ def keyword_filter(expression: str) -> Callable[[Case], bool]:
         ) from None
 
     def matches(case: Case) -> bool:
-        return _holds(tree, _plain(f"{case.area}/{case.path and case.path.name} test-{case.id}"))
+        text = _plain(f"{case.area}/{case.path and case.path.name} test-{case.id}")
+        apis = [_plain(f".{api}") for api in case.apis]
+        return _holds(tree, lambda word: word in text or any(a.endswith(f".{word}") for a in apis))
 
     return matches
 
 
-def _holds(node: ast.expr, text: str) -> bool:
+def _holds(node: ast.expr, matches: Callable[[str], bool]) -> bool:
     if isinstance(node, ast.BoolOp):
         combine = all if isinstance(node.op, ast.And) else any
-        return combine(_holds(value, text) for value in node.values)
+        return combine(_holds(value, matches) for value in node.values)
     if isinstance(node, ast.UnaryOp):
-        return not _holds(node.operand, text)
-    return ast.literal_eval(node) in text
+        return not _holds(node.operand, matches)
+    return matches(ast.literal_eval(node))
 
 
 def _plain(text: str) -> str:
