@@ -10,7 +10,7 @@ from torchmatrix.corpus.firings import Firing
 from torchmatrix.probe.journal import FULL
 from torchmatrix.usercode.trace.divergence import Divergence, Explanation, Match
 from torchmatrix.usercode.trace.events import HookCall, Site, read_events
-from torchmatrix.usercode.trace.matching import firing_behind
+from torchmatrix.usercode.trace.matching import firing_behind, once_per_cause
 from torchmatrix.usercode.trace.reproducers import Reproducers
 from torchmatrix.usercode.trace.wording import of_hooks
 
@@ -48,6 +48,23 @@ def test_a_trigger_elsewhere_in_a_library_is_not_the_cause():
     near, far = (firing("torch.clamp", library=f"lib/a.py:{line}") for line in (5, 6))
     assert firing_behind(inside, [inside], [far]) is None
     assert firing_behind(inside, [inside], [far, near]) is near
+
+
+def test_a_known_cause_is_listed_once_however_many_calls_show_it():
+    case = load_corpus().cases["what-zero-grad-leaves"]
+    draws, other = (Match(cause, "", case, []) for cause in ("draws", "other"))
+    found = [
+        divergence("torch.dropout", "random", match=draws, is_replayed=True),
+        divergence("torch.nn.MultiheadAttention", "random", match=draws, also_at=["s.py:8"]),
+        divergence("torch.bernoulli", "error", match=draws, is_fatal=True),
+        divergence("torch.clamp", match=other),
+        divergence("torch.sinc"),
+        divergence("torch.erf"),
+    ]
+    first, *rest = once_per_cause(found)
+    assert (first.site.call, rest) == ("torch.dropout", found[2:])
+    assert first.details == ["It also shows in `nn.MultiheadAttention`, at s.py:3, step 1."]
+    assert (first.also_at, first.is_replayed) == (["s.py:8"], False)
 
 
 def test_other_numbers_are_no_change_only_if_the_trace_shows_them_to_be_drift():

@@ -14,7 +14,7 @@ from torchmatrix.usercode.trace.divergence import Divergence, Explanation, show_
 from torchmatrix.usercode.trace.events import CallReport, HookCall
 from torchmatrix.usercode.trace.lab import Lab
 from torchmatrix.usercode.trace.lockstep import ENDING, Blame, Lockstep
-from torchmatrix.usercode.trace.matching import add_causes
+from torchmatrix.usercode.trace.matching import add_causes, once_per_cause
 from torchmatrix.usercode.trace.proofs import Replayed, proven, replay
 from torchmatrix.usercode.trace.suspects import latent_suspect, nearest
 
@@ -37,6 +37,7 @@ def investigate(lab: Lab, rules: Rules, old: ScriptRun, new: ScriptRun) -> Expla
             lockstep.run()
             explanation = _Inquiry(lockstep, is_alike).explanation()
             add_causes(lab, old.build, new.build, explanation.divergences)
+            explanation.divergences = once_per_cause(explanation.divergences)
             return explanation
         except CannotMeasure as error:
             what = f"the calls of {old.build.version} and {new.build.version}"

@@ -14,7 +14,7 @@ from torchmatrix.usercode.check.findings import findings_of
 from torchmatrix.usercode.check.known import KnownChanges
 from torchmatrix.usercode.check.route import Measured, Route
 from torchmatrix.usercode.check.targets import Targets
-from torchmatrix.usercode.trace.divergence import Divergence, Match
+from torchmatrix.usercode.trace.divergence import Divergence, Match, show_call, show_place
 from torchmatrix.usercode.trace.events import Site
 from torchmatrix.usercode.trace.lab import Lab
 
@@ -49,6 +49,19 @@ def add_causes(lab: Lab, old: Build, new: Build, divergences: Sequence[Divergenc
                 finding.case, finding.about.summary, finding.example, finding.edits
             )
             divergence.is_suspect = False
+
+
+def once_per_cause(divergences: Sequence[Divergence]) -> list[Divergence]:
+    """Two calls can show one known cause, as dropout and attention's own dropout do."""
+    kept: dict[object, Divergence] = {}
+    for one in divergences:
+        first = kept.setdefault((one.match.cause, one.is_fatal) if one.match else id(one), one)
+        if first is not one:
+            call, place = show_call(one.site.call), show_place(one.site)
+            first.details.append(f"It also shows in {call}, at {place}.")
+            first.also_at += [at for at in one.also_at if at not in _lines(first)]
+            first.is_replayed &= one.is_replayed
+    return list(kept.values())
 
 
 def firing_behind(
