@@ -1,15 +1,14 @@
 """What a verdict rests on. The closing line, the JSON, the page and the exit code come from it."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from torchmatrix.builds.build import Build
 from torchmatrix.changes.change import Change
-from torchmatrix.changes.kinds import Kind
+from torchmatrix.changes.kinds import Kind, tally_of
 from torchmatrix.display.data import Json
-from torchmatrix.text import at_most, count
+from torchmatrix.text import at_most
 
 if TYPE_CHECKING:  # slow to import, and `diff` has no selection
     from torchmatrix.builds.selection import Selection
@@ -77,12 +76,8 @@ class Coverage:
     def opening(self, changes: Iterable[Change[Any, Any]]) -> str:
         """What was found. It says "No changes" only of full coverage."""
         listed = list(changes)
-        kinds: Counter[Kind] = Counter(
-            c.kind for c in listed if c.by_torch and c.kind is not Kind.WORDING
-        )
-        if kinds:
-            totals = ", ".join(f"{kinds[kind]} {kind}" for kind in Kind if kinds[kind])
-            return f"{count(kinds.total(), 'change')}: {totals}."
+        if kinds := [c.kind for c in listed if c.by_torch and c.kind is not Kind.WORDING]:
+            return f"{tally_of(kinds)}."
         if self.is_full:
             is_all_torchs = all(change.by_torch for change in listed)
             return "No changes." if is_all_torchs else "No change comes with torch."

@@ -1,5 +1,7 @@
 """What kind of change lies between two observations."""
 
+from collections import Counter
+from collections.abc import Iterable
 from enum import Enum
 
 from torchmatrix.changes.references import first_wrong
@@ -11,6 +13,7 @@ from torchmatrix.probe.equality import (
     unmatched_warnings,
 )
 from torchmatrix.probe.observation import Observation
+from torchmatrix.text import count
 
 
 class Kind(str, Enum):
@@ -78,6 +81,13 @@ def _between_failures(before: Observation, after: Observation) -> Kind:
         is_further = before.get("error") != after.get("error") and not first_wrong(after)
         return Kind.FIXED if is_further else Kind.SILENT
     return Kind.WARNING if any(unmatched_warnings(before, after)) else Kind.WORDING
+
+
+def tally_of(kinds: Iterable[Kind]) -> str:
+    """Such as "3 changes: 2 silent, 1 breaks"."""
+    counts = Counter(kinds)
+    totals = ", ".join(f"{counts[kind]} {kind}" for kind in Kind if counts[kind])
+    return f"{count(counts.total(), 'change')}: {totals}"
 
 
 def _ending(observation: Observation) -> tuple[str, str | None, int]:

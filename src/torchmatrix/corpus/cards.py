@@ -4,11 +4,10 @@ The terminal, Markdown and the pages all take their words and their order from h
 """
 
 import functools
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from torchmatrix.changes.kinds import Kind
+from torchmatrix.changes.kinds import Kind, tally_of
 from torchmatrix.changes.series import StoredSeries
 from torchmatrix.corpus.cause_text import status_going_back, status_text, status_word
 from torchmatrix.corpus.causes import CaseChange, group_by_cause
@@ -18,7 +17,6 @@ from torchmatrix.corpus.edits import Edit, edit_text, edits_for, no_edit_text, p
 from torchmatrix.corpus.findings import Findings
 from torchmatrix.corpus.history import CaseHistory
 from torchmatrix.probe.equality import same_but_for_warnings
-from torchmatrix.text import count
 
 FAILING = (Kind.BREAKS, Kind.REMOVED)
 WITHOUT_EDIT = (Kind.ADDED, Kind.WORDING)
@@ -190,10 +188,7 @@ def in_release_order(cards: Iterable[Card]) -> list[Card]:
 
 
 def tally(cards: Sequence[Card]) -> str:
-    """Such as "3 changes: 2 silent, 1 breaks"."""
-    kinds = Counter(card.kind for card in cards)
-    totals = ", ".join(f"{kinds[kind]} {kind}" for kind in Kind if kinds[kind])
-    return f"{count(len(cards), 'change')}: {totals}"
+    return tally_of(card.kind for card in cards)
 
 
 def failure_text(change: CaseChange) -> str:
