@@ -123,8 +123,9 @@ def test_ctrl_c_under_nox_leaves_a_report(cache):
 
 def test_two_runs_share_one_cache(index):
     index.add_torch("2.4.0", "2.5.0", "2.6.0", padding=6 * 10**6)
-    write_cases(Path("test_it.py"), "def test_one(observe): ...\ndef test_two(observe): ...")
-    runs = [start("-k", name, "--out", name, "--disk-budget", "10MB") for name in ("one", "two")]
+    write_cases(Path("test_it.py"), "def test_left(observe): ...\ndef test_right(observe): ...")
+    names = ("left", "right")  # -k also matches the folder, which is named after this test
+    runs = [start("-k", name, "--out", name, "--disk-budget", "10MB") for name in names]
     errors = [run.communicate()[1] for run in runs]
     assert [run.returncode for run in runs] == [0, 0], "\n".join(errors)
     assert "3 builds measured already" in torchmatrix(*MATRIX).stderr
