@@ -5,7 +5,7 @@ from typing import Iterator, Mapping
 
 import torch
 
-from torchmatrix.probe.check.conditions import BACKWARD, tensors_in
+from torchmatrix.probe.check.conditions import BACKWARD, any_in, tensors_in, values_of, when
 from torchmatrix.probe.check.marks import noting, trigger
 
 INTO_GRAD, GRAD = BACKWARD
@@ -16,9 +16,8 @@ COMPILED = SimpleNamespace(place=None, first_retained=None)  # of the last `torc
 def zeros_are_materialized(call):
     """With `materialize_grads=True` and no `create_graph`, a gradient is all zeros."""
     is_asked = call.given.get("materialize_grads") and not call.backward.creates_graph
-    if is_asked and not all(grad.any() for grad in tensors_in(call.result)):
-        return "it makes zeros for an input that is not used"
-    return None
+    zeros = is_asked and [values_of(grad).eq(0).all() for grad in tensors_in(call.result)]
+    return zeros and when(any_in(zeros), "it makes zeros for an input that is not used")
 
 
 @trigger("grad-refuses-empty-inputs", calls=GRAD)

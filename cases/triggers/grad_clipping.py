@@ -5,7 +5,15 @@ from types import GeneratorType
 
 import torch
 
-from torchmatrix.probe.check.conditions import needs_grad, parameters_of
+from torchmatrix.probe.check.conditions import (
+    any_in,
+    elements_of,
+    is_on_cpu,
+    needs_grad,
+    parameters_of,
+    values_of,
+    when,
+)
 from torchmatrix.probe.check.marks import noting, trigger
 from torchmatrix.probe.check.memory import Memory
 
@@ -21,20 +29,12 @@ def gradients(call):
     return [p.grad for p in call.listed(0, "parameters") if p.grad is not None]
 
 
-def is_on_cpu_in(dtype, gradient):
-    return gradient.dtype == dtype and gradient.device.type == "cpu"
-
-
-def has_nan(gradient):
-    return not gradient.is_sparse and bool(gradient.isnan().any())
+def nans_in(call):
+    return [elements_of(grad).isnan().any() for grad in gradients(call) if not grad.is_sparse]
 
 
 def is_maximum_norm(call):
     return float(call.given.get("norm_type", 2)) == math.inf
-
-
-def norm_of(call):
-    return 0.0 if call.error or call.result.device.type == "meta" else float(call.result)
 
 
 @noting("clip-norm-always-multiplies", calls=UNSCALING)
@@ -52,20 +52,19 @@ def norm_is_not_finite(call):
     """The norm of the gradients is NaN, or overflows in float16."""
 
     def check():
-        norm = norm_of(call)
-        overflows = math.isinf(norm) and call.result.dtype == torch.float16
-        return (math.isnan(norm) or overflows) and "the norm is not finite"
+        norm = values_of(call.result)
+        is_met = ~norm.isfinite() if norm.dtype == torch.float16 else norm.isnan()
+        return when(is_met, "the norm is not finite")
 
     if "error_if_nonfinite" not in call.given:
-        call.on_return(check)
+        call.on_return(lambda: not call.error and check())
 
 
 @trigger("clip-norm-checks-non-finite", calls=BY_NORM, cases=["clip-infinity-norm-with-nan"])
 def nan_under_maximum_norm(call):
     """With `norm_type=inf`, a gradient other than the first holds a NaN."""
-    if is_maximum_norm(call):
-        first, *others = list(map(has_nan, gradients(call))) or [False]
-        return not first and any(others) and "a gradient other than the first holds a NaN"
+    if is_maximum_norm(call) and len(nans := nans_in(call)) > 1:
+        return when(any_in(nans) & ~nans[0], "a gradient other than the first holds a NaN")
     return None
 
 
@@ -76,12 +75,13 @@ def nan_under_maximum_norm(call):
 )
 def nan_spreads(call):
     """A gradient holds a NaN, and no `GradScaler` is there to skip the step."""
-    if any(parameter in SCALED for parameter in call.listed(0, "parameters")):
+    if SCALED and any(parameter in SCALED for parameter in call.listed(0, "parameters")):
         return None
     words = "a gradient holds a NaN"
     if is_maximum_norm(call):
-        return any(map(has_nan, gradients(call))) and words
-    return call.on_return(lambda: math.isnan(norm_of(call)) and words)
+        nans = nans_in(call)
+        return nans and when(any_in(nans), words)
+    return call.on_return(lambda: not call.error and when(values_of(call.result).isnan(), words))
 
 
 @trigger("clip-norm-always-multiplies", calls=BY_NORM, cases=["clip-norm-below-limit"])
@@ -99,7 +99,7 @@ def gradient_is_expanded(call):
 def float16_on_cpu(call):
     """The gradients are in float16 on the CPU."""
     grads = gradients(call)
-    is_half = grads and all(is_on_cpu_in(torch.float16, grad) for grad in grads)
+    is_half = grads and all(is_on_cpu(grad, torch.float16) for grad in grads)
     return is_half and "the gradients are in float16 on the CPU"
 
 
@@ -107,7 +107,7 @@ def float16_on_cpu(call):
 def long_bfloat16_gradient(call):
     """A gradient of more than 256 elements is in bfloat16 on the CPU."""
     for grad in gradients(call):
-        if is_on_cpu_in(torch.bfloat16, grad) and grad.numel() > LARGEST_EXACT_BFLOAT16_SUM:
+        if is_on_cpu(grad, torch.bfloat16) and grad.numel() > LARGEST_EXACT_BFLOAT16_SUM:
             return not is_maximum_norm(call) and "a long gradient is in bfloat16 on the CPU"
     return None
 
@@ -138,8 +138,10 @@ def no_gradient_to_clip(call):
 def clipped_gradient_is_differentiated(call):
     """A gradient that has a graph is clipped, and then differentiated."""
     limit, words = call.given["clip_value"], "a gradient that it clips is then differentiated"
-    clipped = [g for g in gradients(call) if g.requires_grad and g.abs().gt(limit).any()]
-    call.on_backward(clipped, lambda _: words)
+    for grad in gradients(call):
+        if grad.requires_grad:
+            answer = when(elements_of(grad).abs().gt(limit), words)
+            call.on_backward(grad, lambda _, answer=answer: answer)
 
 
 @noting("clip-value-counts-as-in-place", calls="torch.Tensor.grad", after=True)

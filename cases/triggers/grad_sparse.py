@@ -2,7 +2,7 @@
 
 from typing import Iterator
 
-from torchmatrix.probe.check.conditions import needs_grad
+from torchmatrix.probe.check.conditions import needs_grad, uses_foreach
 from torchmatrix.probe.check.marks import trigger, undetectable
 
 
@@ -11,7 +11,7 @@ def has_sparse_gradient(group):
 
 
 def sparse_foreach_groups(optimizer):
-    return [g for g in optimizer.param_groups if g.get("foreach") and has_sparse_gradient(g)]
+    return [g for g in optimizer.param_groups if uses_foreach(g) and has_sparse_gradient(g)]
 
 
 @trigger(
@@ -53,7 +53,7 @@ def group_is_a_generator(call):
 @trigger("foreach-adagrad-stops-at-sparse-group", calls="torch.optim.Adagrad.step")
 @trigger("foreach-adagrad-continues-after-sparse-group", calls="torch.optim.Adagrad.step")
 def sparse_beside_another_kind(call):
-    """With `foreach=True`, a group has a sparse gradient, and more than one dtype or device."""
+    """With `foreach`, a group has a sparse gradient, and more than one dtype or device."""
     for group in sparse_foreach_groups(call.owner):
         if len({(p.dtype, p.device) for p in group["params"] if p.grad is not None}) > 1:
             return "a group has a sparse gradient, and more than one dtype or device"
@@ -63,7 +63,7 @@ def sparse_beside_another_kind(call):
 @trigger("foreach-adagrad-drops-maximize", calls="torch.optim.Adagrad.step")
 @trigger("foreach-adagrad-keeps-maximize", calls="torch.optim.Adagrad.step")
 def sparse_is_maximized(call):
-    """With `foreach=True` and `maximize=True`, Adagrad steps on a sparse gradient."""
+    """With `foreach` and `maximize=True`, Adagrad steps on a sparse gradient."""
     if any(group.get("maximize") for group in sparse_foreach_groups(call.owner)):
         return "Adagrad steps on a sparse gradient with `foreach` and `maximize`"
     return None

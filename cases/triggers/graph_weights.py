@@ -4,7 +4,14 @@ from types import SimpleNamespace
 
 import torch
 
-from torchmatrix.probe.check.conditions import BACKWARD, name_of, needs_grad, op, parameters_of
+from torchmatrix.probe.check.conditions import (
+    BACKWARD,
+    elements_of,
+    name_of,
+    needs_grad,
+    op,
+    parameters_of,
+)
 from torchmatrix.probe.check.marks import noting, trigger, undetectable
 from torchmatrix.probe.check.memory import Memory
 from torchmatrix.probe.check.nodes import Spot, op_of, users_of
@@ -61,7 +68,8 @@ def changed_leaf(call, changes, what):
 @noting("graph-keeps-original-tensor", calls="torch.Tensor.data=")
 def note_replaced(call):
     leaf, values = call.arguments
-    if is_saved(leaf) and not SAVED.get(leaf)[1] and values.data_ptr() != leaf.data_ptr():
+    is_held = is_saved(leaf) and not SAVED.get(leaf)[1]
+    if is_held and elements_of(values).data_ptr() != elements_of(leaf).data_ptr():
         if leaf in REPLACED:  # most likely it is being put back
             REPLACED.forget(leaf)
         else:

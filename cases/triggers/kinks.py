@@ -2,16 +2,20 @@
 
 import torch
 
+from torchmatrix.probe.check.blocked_gradients import unless_blocked
 from torchmatrix.probe.check.conditions import (
+    elements_of,
     if_differentiated,
     if_gradient_reaches,
     needs_grad,
     op,
+    paired_elements_of,
+    values_of,
+    when,
 )
 from torchmatrix.probe.check.marks import noting, trigger
 from torchmatrix.probe.check.memory import Memory
 from torchmatrix.probe.check.nodes import op_of
-from torchmatrix.probe.check.slopes import dies_out, spread_over
 
 CLAMP = op("clamp", "clip", "clamp_min", "clamp_max")
 PACKING = "torch.autograd.graph.saved_tensors_hooks.__enter__"  # a checkpoint does so too
@@ -37,15 +41,8 @@ def is_flat_at(tensor, value):
 
 def if_tie_matters(call, first, second, words):
     """The releases differ in how much of a tie's gradient goes to each of the two sides."""
-    ties = first.eq(second)
-    if not ties.any():
-        return
-    if not UNPACKING:
-        moved = spread_over(ties, first)
-        shares = [(first, moved), (second, -moved)] if torch.is_tensor(second) else [(first, moved)]
-        if dies_out(*shares):
-            return
-    if_gradient_reaches(call, ties, words)
+    ties = torch.eq(*paired_elements_of(first, second))
+    if_gradient_reaches(call, ties if UNPACKING else unless_blocked(ties, first, second), words)
 
 
 @trigger("clamp-bound-has-no-gradient", calls=CLAMP)
@@ -78,9 +75,10 @@ def equal_inputs(call):
         if_tie_matters(call, call.input, other, "its two inputs are equal in some element")
 
 
-def has_free_zero(tensor):
+def if_zero_is_differentiated(call, tensor, words):
     """Zeros that `masked_fill` has put there are cut out of the graph."""
-    return op_of(tensor.grad_fn) != "MaskedFill" and tensor.eq(0).any()
+    if needs_grad(call, tensor) and op_of(tensor.grad_fn) != "MaskedFill":
+        if_differentiated(call, when(elements_of(tensor).eq(0), words))
 
 
 @trigger("hardswish-corners-take-outer-slope", calls="torch.nn.functional.hardswish")
@@ -88,29 +86,30 @@ def input_on_a_corner(call):
     """An input of `hardswish` is exactly -3 or 3, and backward brings a gradient to it."""
     if needs_grad(call):
         words = "an input of `hardswish` is exactly -3 or 3"
-        if_gradient_reaches(call, call.input.abs().eq(3), words)
+        if_gradient_reaches(call, elements_of(call.input).abs().eq(3), words)
 
 
 @trigger("atan2-origin-has-zero-gradient", calls=op("atan2", "arctan2"))
 def both_inputs_are_zero(call):
     """Both inputs of `atan2` are zero in some element, and backward passes through it."""
-    if needs_grad(call) and (call.input.eq(0) & call.argument(1, "other").eq(0)).any():
-        if_differentiated(call, "both inputs of `atan2` are zero in some element")
+    if needs_grad(call):
+        first, second = paired_elements_of(call.input, call.argument(1, "other"))
+        words = "both inputs of `atan2` are zero in some element"
+        if_differentiated(call, when(first.eq(0) & second.eq(0), words))
 
 
 @trigger("sinc-zero-has-zero-gradient", calls=op("sinc"))
 def sinc_of_zero(call):
     """An input of `sinc` is zero, and backward passes through it."""
-    if needs_grad(call) and has_free_zero(call.input):
-        if_differentiated(call, "an input of `sinc` is zero")
+    if_zero_is_differentiated(call, call.input, "an input of `sinc` is zero")
 
 
 @trigger("kl-div-zero-target-is-nan", calls="torch.nn.functional.kl_div")
 def zero_in_trained_target(call):
     """A target of `kl_div` that needs a gradient holds a zero."""
-    target = call.given["target"]
-    if needs_grad(call, target) and not call.given.get("log_target") and has_free_zero(target):
-        if_differentiated(call, "the target of `kl_div` needs a gradient, and holds a zero")
+    if not call.given.get("log_target"):
+        words = "the target of `kl_div` needs a gradient, and holds a zero"
+        if_zero_is_differentiated(call, call.given["target"], words)
 
 
 @trigger("bce-differentiates-target", calls="torch.nn.functional.binary_cross_entropy")
@@ -125,7 +124,7 @@ def trained_target(call):
 def infinite_gradient(call):
     """The gradient that arrives at `cumsum` is infinite in some element."""
     words = "an infinite gradient arrives at `cumsum`"
-    call.on_gradient(call.result, lambda gradient: bool(gradient.isinf().any()) and words)
+    call.on_gradient(call.result, lambda gradient: when(elements_of(gradient).isinf(), words))
 
 
 @trigger(
@@ -136,19 +135,20 @@ def nan_near_the_end(call):
     """On the CPU, one of the last few inputs is NaN, and backward passes through it."""
     is_masked = op_of(call.input.grad_fn) in ("Where", "SWhere")  # the NaNs may be cut off
     if needs_grad(call) and call.input.device.type == "cpu" and not is_masked:
-        tail = call.input.numel() % LONGEST_VECTOR
-        if tail and call.input.reshape(-1)[-tail:].isnan().any():
-            if_differentiated(call, "one of its inputs is NaN")
+        inputs = elements_of(call.input)
+        if tail := inputs.numel() % LONGEST_VECTOR:
+            is_nan = inputs.reshape(-1)[-tail:].isnan()
+            if_differentiated(call, when(is_nan, "one of its inputs is NaN"))
 
 
 @trigger("prod-second-derivative-at-zeros", calls=op("prod"), after=True)
 def several_zero_factors(call):
     """A product with two zero factors or more is differentiated with `create_graph=True`."""
     if needs_grad(call, call.result):
-        dim, zeros = call.argument(1, "dim"), call.input.eq(0)
-        if (zeros.sum() if dim is None else zeros.sum(dim)).gt(1).any():
-            words = "a product with two zeros is differentiated with `create_graph=True`"
-            call.on_backward(call.result, lambda backward: backward.creates_graph and words)
+        dim, zeros = call.argument(1, "dim"), values_of(call.input).eq(0)
+        words = "a product with two zeros is differentiated with `create_graph=True`"
+        answer = when((zeros.sum() if dim is None else zeros.sum(dim)).gt(1), words)
+        call.on_backward(call.result, lambda backward: backward.creates_graph and answer)
 
 
 @trigger(
@@ -159,5 +159,6 @@ def several_zero_factors(call):
 def zero_norm_twice(call):
     """A Euclidean norm or distance is zero, and is differentiated twice."""
     order = call.argument(2 if call.name.endswith("dist") else 1, "p", call.keywords.get("ord"))
-    if needs_grad(call, call.result) and order in (None, 2, "fro") and call.result.eq(0).any():
-        if_differentiated(call, "a norm of zero is differentiated twice", order=2)
+    if needs_grad(call, call.result) and order in (None, 2, "fro"):
+        is_zero = elements_of(call.result).eq(0)
+        if_differentiated(call, when(is_zero, "a norm of zero is differentiated twice"), order=2)

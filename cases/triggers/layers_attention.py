@@ -3,10 +3,15 @@
 import torch
 
 from torchmatrix.probe.check.conditions import (
+    any_in,
     edits_of,
+    elements_of,
     if_differentiated,
     if_edited_before_backward,
+    is_on_cpu,
     needs_grad,
+    values_of,
+    when,
 )
 from torchmatrix.probe.check.marks import trigger
 from torchmatrix.probe.check.reading import program_lines
@@ -42,6 +47,7 @@ def is_integer(mask):
 
 
 def hidden_by(mask):
+    mask = values_of(mask)
     return mask.isneginf() if mask.is_floating_point() else mask.bool()
 
 
@@ -50,7 +56,7 @@ def padding_is_marked_by_numbers(call):
     """A padding mask that is neither bool nor uint8 marks the padding with positive numbers."""
     *_, padding = query_and_masks(call)
     is_numeric = padding is not None and padding.dtype not in (torch.bool, torch.uint8)
-    return is_numeric and bool(padding.gt(0).any()) and f"its padding mask is {padding.dtype}"
+    return is_numeric and when(elements_of(padding).gt(0), f"its padding mask is {padding.dtype}")
 
 
 @trigger("padding-mask-refuses-integers", calls=MASKED)
@@ -96,24 +102,25 @@ def masks_hide_every_key(call):
     hidden = [hidden_by(one) for one in (mask, padding) if one is not None]
     if len(hidden) == 2 and mask.dim() == 2 and mask.size(-1) == padding.size(-1):
         hidden = [hidden[0] | hidden[1].unsqueeze(-2)]
-    return any(one.all(-1).any() for one in hidden) and "its masks hide every key from a query"
+    words = "its masks hide every key from a query"
+    return hidden and when(any_in([one.all(-1) for one in hidden]), words)
 
 
 @trigger("masked-rows-attend-to-nothing", calls=SCALED, cases=["fully-masked-attention-row"])
 def mask_hides_every_key(call):
     """The mask of `scaled_dot_product_attention` hides every key from a query."""
-    mask = call.argument(3, "attn_mask")
+    mask = values_of(call.argument(3, "attn_mask"))
     if type(mask) is torch.Tensor:  # a subclass, such as a causal bias, has no values
         hidden = mask.isneginf() if mask.is_floating_point() else mask.logical_not()
-        return bool(hidden.all(-1).any()) and "its mask hides every key from a query"
+        return when(hidden.all(-1), "its mask hides every key from a query")
     return None
 
 
 @trigger("cpu-flash-attention-takes-masks", calls=SCALED)
 @trigger("attention-refuses-mask-with-causal", calls=SCALED)
 def mask_with_is_causal(call):
-    """`scaled_dot_product_attention` is given both a mask and `is_causal=True`."""
-    has_both = call.argument(3, "attn_mask") is not None and call.argument(5, "is_causal")
+    """On the CPU, `scaled_dot_product_attention` is given both a mask and `is_causal=True`."""
+    has_both = is_on_cpu(call.argument(3, "attn_mask")) and call.argument(5, "is_causal")
     return has_both and "it passes both a mask and `is_causal=True`"
 
 

@@ -6,7 +6,7 @@ import operator
 
 import torch
 
-from torchmatrix.probe.check.conditions import is_under_autocast
+from torchmatrix.probe.check.conditions import is_on_cpu, is_under_autocast
 from torchmatrix.probe.check.marks import noting, trigger
 
 
@@ -20,10 +20,6 @@ NORMS = functional("batch_norm", "group_norm", "avg_pool2d", "adaptive_max_pool2
 POOLS = functional("max_pool2d", "interpolate")
 VIEW = "torch.Tensor.view"
 PERMUTED = {}  # for each kind of layer, the last step and batch size with channels-last images
-
-
-def is_on_cpu(tensor, dtype):
-    return torch.is_tensor(tensor) and tensor.device.type == "cpu" and tensor.dtype == dtype
 
 
 @trigger("conv1d-checks-dimensions", calls=functional("conv1d", "conv_transpose1d"))
@@ -52,10 +48,10 @@ def sequence_has_no_batch(call):
 
 @trigger("convolution-checks-bias-dtype", calls=CONVOLUTIONS)
 def bias_has_other_dtype(call):
-    """The bias of a convolution has another dtype than its input and its weight."""
+    """The bias of a convolution on the CPU has another dtype than its input and its weight."""
     bias, dtypes = call.argument(2, "bias"), (call.input.dtype, call.argument(1, "weight").dtype)
-    if bias is not None and dtypes[0] == dtypes[1] != bias.dtype:
-        is_cast = is_under_autocast(call.input.device.type)
+    if bias is not None and dtypes[0] == dtypes[1] != bias.dtype and is_on_cpu(bias):
+        is_cast = is_under_autocast("cpu")
         return not is_cast and f"its bias is {bias.dtype}, and its input {dtypes[0]}"
     return None
 
@@ -185,7 +181,7 @@ def sequence_is_shorter_than_kernel(call):
 
 @trigger("bicubic-applies-scale-at-same-size", calls=functional("interpolate"))
 def scale_rounds_to_same_size(call):
-    """Bicubic `interpolate` has a scale factor other than 1 that leaves the size as it is."""
+    """Bicubic `interpolate` on the CPU has a scale factor other than 1 that keeps the size."""
     given = call.given
     factors = given.get("scale_factor")
     if given.get("mode") != "bicubic" or factors is None or given.get("recompute_scale_factor"):
@@ -193,7 +189,8 @@ def scale_rounds_to_same_size(call):
     factors = factors if isinstance(factors, (tuple, list)) else [factors] * 2
     is_same = all(int(size * by) == size for size, by in zip(call.input.shape[2:], factors))
     is_scaled = any(by != 1 for by in factors) and not given.get("align_corners")
-    return is_same and is_scaled and "its scale factor rounds to the same size"
+    is_met = is_same and is_scaled and is_on_cpu(call.input)
+    return is_met and "its scale factor rounds to the same size"
 
 
 @trigger(

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import nn
 
-from torchmatrix.probe.check.conditions import needs_grad
+from torchmatrix.probe.check.conditions import elements_of, is_on_cpu, needs_grad, values_of, when
 from torchmatrix.probe.check.marks import trigger, undetectable
 
 BATCH_NORM = "torch.nn.functional.batch_norm"
@@ -84,9 +84,9 @@ def mean_dwarfs_deviation(call):
     """Layer or group norm on the CPU gets float32 features whose mean is over 100 times their
     deviation, in the first step."""
     features = call.input
-    is_plain = features.device.type == "cpu" and not getattr(features, "is_nested", False)
-    if call.step > 1 or not is_plain or features.dtype != torch.float32 or not features.numel():
+    if call.step > 1 or not is_on_cpu(features, torch.float32) or not features.numel():
         return None
+    features = values_of(features)
     if call.name.endswith("group_norm"):
         rows = len(features) * call.argument(1, "num_groups")
     else:
@@ -95,7 +95,7 @@ def mean_dwarfs_deviation(call):
         return None
     deviation, mean = torch.std_mean(features.reshape(rows, -1), 1, unbiased=False)
     is_far = (mean.abs() > 100 * deviation) & (deviation > 0)
-    return bool(is_far.any()) and "its input's mean is over 100 times its deviation"
+    return when(is_far, "its input's mean is over 100 times its deviation")
 
 
 @trigger("rms-norm-takes-float32-eps", calls=RMS_NORM)
@@ -108,8 +108,8 @@ def half_precision_with_default_eps(call):
 @trigger("rms-norm-computes-in-float32", calls=RMS_NORM)
 def squares_overflow(call):
     """`rms_norm` gets float16 values whose squares do not fit in float16."""
-    overflows = call.input.dtype == torch.float16 and bool(call.input.abs().gt(255.9).any())
-    return overflows and "the squares of its float16 input overflow"
+    words = "the squares of its float16 input overflow"
+    return call.input.dtype == torch.float16 and when(elements_of(call.input).abs() > 255.9, words)
 
 
 @trigger("weight-norm-is-deprecated", calls="torch.nn.utils.weight_norm")
@@ -122,5 +122,4 @@ def weight_norm_is_used(call):
 @trigger("sync-batch-norm-runs-on-cpu", calls="torch.nn.SyncBatchNorm.__call__")
 def sync_norm_on_cpu(call):
     """A `SyncBatchNorm` is given an input on the CPU."""
-    features = call.argument(1, "input")
-    return torch.is_tensor(features) and features.device.type == "cpu" and "its input is on the CPU"
+    return is_on_cpu(call.argument(1, "input")) and "its input is on the CPU"

@@ -2,6 +2,7 @@
 
 import torch
 
+from torchmatrix.probe.check.conditions import is_on_cpu
 from torchmatrix.probe.check.marks import trigger
 
 BUILDING = ["torch.nn.RNN", "torch.nn.LSTM", "torch.nn.GRU"]
@@ -34,9 +35,9 @@ def fourth_argument_is_bias(call):
 @trigger("lstm-skips-input-check", calls=LSTM)
 @trigger("lstm-checks-input-again", calls=LSTM)
 def input_has_other_size(call):
-    """An LSTM is given another number of features than its `input_size`."""
+    """An LSTM on the CPU is given another number of features than its `input_size`."""
     steps, built = call.argument(1, "input"), call.owner.input_size
-    is_plain = type(call.owner).forward is torch.nn.LSTM.forward and torch.is_tensor(steps)
+    is_plain = type(call.owner).forward is torch.nn.LSTM.forward and is_on_cpu(steps)
     if is_plain and steps.dim() and steps.size(-1) != built:
         return f"it is built for {built} features, and given {steps.size(-1)}"
     return None

@@ -6,7 +6,14 @@ import re
 import torch
 from torch import nn
 
-from torchmatrix.probe.check.conditions import is_under_autocast, needs_grad, parameters_of
+from torchmatrix.probe.check.conditions import (
+    elements_of,
+    is_under_autocast,
+    needs_grad,
+    parameters_of,
+    values_of,
+    when,
+)
 from torchmatrix.probe.check.marks import trigger, undetectable
 from torchmatrix.probe.check.reading import code_of, source_of
 
@@ -121,12 +128,13 @@ def suits_nesting(layer):
 
 
 def infers(call, module):
+    if module.training:
+        return False
     batch = call.arguments[1] if len(call.arguments) > 1 else None
     batch = call.keywords.get("src", call.keywords.get("query", batch))
     is_batched = torch.is_tensor(batch) and batch.dim() == 3
     return (
-        not module.training
-        and is_batched
+        is_batched
         and not is_under_autocast("cuda")
         and not needs_grad(call, batch, parameters_of(module))
     )
@@ -142,15 +150,16 @@ def nested_padding(call):
     layers = layers_of(call)
     if is_refused or not (layers and suits_nesting(layers[0]) and infers(call, layers[0])):
         return None
-    padding = padding.bool()
-    return None if (padding[:, :-1] & ~padding[:, 1:]).any() else padding
+    padding = values_of(padding).bool()
+    has_gap = (padding[:, :-1] & ~padding[:, 1:]).any()
+    return padding & ~has_gap
 
 
 @trigger("encoder-drops-padding-in-evaluation", calls=ENCODER)
 def encoder_infers_on_padding(call):
     """A `batch_first` encoder runs in evaluation, without gradients, on a batch with padding."""
     padding = nested_padding(call)
-    return padding is not None and bool(padding.any()) and "it evaluates a batch with padding"
+    return padding is not None and when(padding, "it evaluates a batch with padding")
 
 
 @trigger("encoder-pads-to-input-length", calls=ENCODER)
@@ -158,13 +167,15 @@ def every_sequence_is_padded(call):
     """A `batch_first` encoder runs in evaluation, without gradients, on a batch in which every
     sequence ends in padding."""
     padding = nested_padding(call)
-    is_all_padded = padding is not None and bool(padding[:, -1].all())
-    return is_all_padded and "it evaluates a batch in which every sequence ends in padding"
+    words = "it evaluates a batch in which every sequence ends in padding"
+    return padding is not None and when(padding[:, -1].all(), words)
 
 
-def is_bias(mask):
-    is_float = torch.is_tensor(mask) and mask.is_floating_point()
-    return is_float and bool((mask.ne(0) & mask.gt(-1e4)).any())
+def when_biased(mask):
+    if not (torch.is_tensor(mask) and mask.is_floating_point()):
+        return None
+    mask = elements_of(mask)
+    return when(mask.ne(0) & mask.gt(-1e4), "it evaluates with a mask that holds biases")
 
 
 def layer_is_fused(call):
@@ -188,8 +199,7 @@ def attention_is_fused(call):
 def layer_infers_with_bias(call):
     """A `batch_first` encoder layer runs in evaluation, without gradients, with a float mask that
     holds biases."""
-    has_bias = layer_is_fused(call) and is_bias(call.argument(2, "src_mask"))
-    return has_bias and "it evaluates with a mask that holds biases"
+    return layer_is_fused(call) and when_biased(call.argument(2, "src_mask"))
 
 
 @trigger("fast-path-reads-bias-as-mask", calls=ATTENTION, cases=["attention-bias-in-evaluation"])
@@ -199,8 +209,7 @@ def layer_infers_with_bias(call):
 def attention_infers_with_bias(call):
     """A `batch_first` self-attention runs in evaluation, without gradients, with a float mask that
     holds biases."""
-    has_bias = attention_is_fused(call) and is_bias(call.argument(6, "attn_mask"))
-    return has_bias and "it evaluates with a mask that holds biases"
+    return attention_is_fused(call) and when_biased(call.argument(6, "attn_mask"))
 
 
 @trigger("fast-path-refuses-attention-mask", calls=[ENCODER_LAYER, ATTENTION])

@@ -2,7 +2,14 @@
 
 import torch
 
-from torchmatrix.probe.check.conditions import if_differentiated, needs_grad
+from torchmatrix.probe.check.conditions import (
+    elements_of,
+    if_differentiated,
+    needs_grad,
+    paired_elements_of,
+    values_of,
+    when,
+)
 from torchmatrix.probe.check.marks import trigger
 
 
@@ -28,8 +35,8 @@ def averages(call):
     return given.get("reduction", "mean") == "mean" and not is_legacy
 
 
-def counted_labels(call):
-    return target_of(call).ne(call.argument(4, "ignore_index", -100))
+def ignored_labels(call):
+    return values_of(target_of(call)).eq(call.argument(4, "ignore_index", -100))
 
 
 def averages_labels(call):
@@ -40,8 +47,8 @@ def averages_labels(call):
 @trigger("mean-of-no-labels-is-nan", calls=LABELLED, cases=["all-labels-ignored"])
 def every_label_is_ignored(call):
     """The loss is averaged over a batch in which every label is `ignore_index`."""
-    if averages_labels(call) and target_of(call).numel() and not counted_labels(call).any():
-        return "every label of the batch is `ignore_index`"
+    if averages_labels(call) and target_of(call).numel():
+        return when(ignored_labels(call).all(), "every label of the batch is `ignore_index`")
     return None
 
 
@@ -49,19 +56,20 @@ def every_label_is_ignored(call):
 def every_label_has_zero_weight(call):
     """The loss is averaged over a batch in which every label's class has a weight of zero."""
     weight = call.argument(2, "weight")
-    if weight is None or not averages_labels(call) or weight.ne(0).all():
+    if weight is None or not averages_labels(call) or weight.device != target_of(call).device:
         return None
-    labels, weight = target_of(call)[counted_labels(call)].long(), weight.flatten()
-    if labels.numel() and not weight.to(labels.device)[labels.clamp(0, len(weight) - 1)].any():
-        return "every label of the batch has a weight of zero"
-    return None
+    labels, weight = values_of(target_of(call)).long().flatten(), values_of(weight).flatten()
+    is_ignored = ignored_labels(call).flatten()
+    is_weightless = weight.index_select(0, labels.clamp(0, len(weight) - 1)).eq(0)
+    is_met = (is_ignored | is_weightless).all() & ~is_ignored.all()
+    return when(is_met, "every label of the batch has a weight of zero")
 
 
 @trigger("label-smoothing-honours-ignore-index", calls=CROSS_ENTROPY)
 def smoothing_meets_ignored_label(call):
     """`cross_entropy` smooths its labels, and one of them is `ignore_index`."""
     if call.argument(7, "label_smoothing") and not target_of(call).is_floating_point():
-        return not counted_labels(call).all() and "it smooths a batch with an ignored label"
+        return when(ignored_labels(call), "it smooths a batch with an ignored label")
     return None
 
 
@@ -99,8 +107,8 @@ def class_weights_are_not_flat(call):
 @trigger("bce-checks-target-range", calls=functional("binary_cross_entropy"))
 def target_is_out_of_range(call):
     """A target of `binary_cross_entropy` is below 0, above 1 or NaN."""
-    target = target_of(call)
-    return not (target.ge(0) & target.le(1)).all() and "a target lies outside 0 to 1"
+    target = elements_of(target_of(call))
+    return when(~(target.ge(0) & target.le(1)), "a target lies outside 0 to 1")
 
 
 @trigger("multilabel-loss-averages-last-dimension", calls=functional("multilabel_soft_margin_loss"))
@@ -134,7 +142,7 @@ def triplet_of_three_dimensions(call):
 def margin_is_not_positive(call):
     """The margin of a triplet loss is zero or less."""
     margin = call.argument(3, "margin", 1.0)
-    return bool(margin <= 0) and f"its margin is {margin}"
+    return not torch.is_tensor(margin) and bool(margin <= 0) and f"its margin is {margin}"
 
 
 def ranked(call):
@@ -154,9 +162,9 @@ def scores_differ_by_the_margin(call):
     it."""
     first, second, target = ranked(call)
     if needs_grad(call) and first.shape == second.shape and target.shape in (first.shape, (1,)):
+        first, second, target = map(values_of, (first, second, target))
         is_tied = (target * (first - second)).eq(call.argument(3, "margin", 0)) & target.ne(0)
-        if is_tied.any():
-            if_differentiated(call, "two scores differ by exactly the margin")
+        if_differentiated(call, when(is_tied, "two scores differ by exactly the margin"))
 
 
 @trigger("cosine-embedding-checks-target", calls=functional("cosine_embedding_loss"))
@@ -175,12 +183,14 @@ def pairs_have_three_dimensions(call):
 @trigger("cosine-similarity-normalises-first", calls=COSINE)
 def lengths_multiply_to_less_than_eps(call):
     """Two vectors of `cosine_similarity` have lengths whose product is between 0 and `eps`."""
-    first, second = torch.broadcast_tensors(call.argument(0, "x1"), call.argument(1, "x2"))
+    vectors = values_of(call.argument(0, "x1")), values_of(call.argument(1, "x2"))
+    first, second = torch.broadcast_tensors(*vectors)
     dim, eps = call.argument(2, "dim", 1), call.argument(3, "eps", 1e-8)
     if not (first.is_floating_point() and second.is_floating_point()) or dim >= first.dim():
         return None
-    lengths = first.norm(dim=dim).double() * second.norm(dim=dim)
-    return bool((lengths.gt(0) & lengths.lt(eps)).any()) and "its vectors are very short"
+    one, other = first.norm(dim=dim), second.norm(dim=dim)
+    is_short = (one.float() * other).lt(eps) & one.gt(0) & other.gt(0)  # the product may underflow
+    return when(is_short, "its vectors are very short")
 
 
 @trigger("cosine-similarity-broadcasts-first", calls=COSINE)
@@ -218,8 +228,10 @@ def target_is_float64(call):
 @trigger("smooth-l1-zero-beta-is-l1-again", calls=SMOOTH_L1)
 def perfect_prediction_with_zero_beta(call):
     """`beta` is zero, a prediction equals its target, and backward passes through the loss."""
-    if call.argument(5, "beta") == 0 and needs_grad(call) and call.input.eq(target_of(call)).any():
-        if_differentiated(call, "`beta` is zero, and a prediction equals its target")
+    if call.argument(5, "beta") == 0 and needs_grad(call):
+        is_equal = torch.eq(*paired_elements_of(call.input, target_of(call)))
+        words = "`beta` is zero, and a prediction equals its target"
+        if_differentiated(call, when(is_equal, words))
 
 
 @trigger("gaussian-nll-averages-features", calls=functional("gaussian_nll_loss"))
@@ -238,15 +250,17 @@ def has_plain_target(call):
 def masked_class_has_zero_target(call):
     """An input of `kl_div` is `-inf` where its target is zero."""
     if has_plain_target(call) and call.input.shape == target_of(call).shape:
-        is_masked = call.input.isneginf() & target_of(call).eq(0)
-        return bool(is_masked.any()) and "an input is `-inf` where its target is zero"
+        scores, target = paired_elements_of(call.input, target_of(call))
+        return when(scores.isneginf() & target.eq(0), "an input is `-inf` where its target is zero")
     return None
 
 
 @trigger("kl-div-multiplies-every-target", calls=KL_DIV, cases=["kl-div-with-negative-target"])
 def target_is_negative(call):
     """A target of `kl_div` is negative."""
-    return has_plain_target(call) and bool(target_of(call).lt(0).any()) and "a target is negative"
+    if has_plain_target(call):
+        return when(elements_of(target_of(call)).lt(0), "a target is negative")
+    return None
 
 
 @trigger("kl-div-multiplies-every-target", calls=KL_DIV, cases=["kl-div-with-integer-target"])

@@ -4,6 +4,7 @@ import re
 
 import torch
 
+from torchmatrix.probe.check.conditions import is_on_cpu, is_under_autocast
 from torchmatrix.probe.check.marks import noting, trigger
 from torchmatrix.probe.check.spelling import has_fallback
 
@@ -78,22 +79,14 @@ def float16_is_asked_of_cpu(call):
 @trigger("cpu-addmm-takes-float16", calls=MULTIPLYING)
 def float16_is_multiplied_on_cpu(call):
     """A linear layer or `addmm` gets a float16 tensor on the CPU."""
-    first = call.input
-    is_half = torch.is_tensor(first) and first.dtype == torch.float16
-    return is_half and first.device.type == "cpu" and "it multiplies float16 on the CPU"
-
-
-def is_cpu_autocast_on():
-    if hasattr(torch, "get_autocast_dtype"):  # the older query warns there
-        return torch.is_autocast_enabled("cpu")
-    return hasattr(torch, "is_autocast_cpu_enabled") and torch.is_autocast_cpu_enabled()
+    return is_on_cpu(call.input, torch.float16) and "it multiplies float16 on the CPU"
 
 
 @trigger("cpu-autocast-keeps-more-in-bfloat16", calls=ONCE_IN_FLOAT32)
 def bfloat16_goes_through_cpu_autocast(call):
     """GELU, average pooling or dropout gets a bfloat16 tensor under autocast on the CPU."""
-    is_low = getattr(call.input, "dtype", None) == torch.bfloat16
-    return is_low and is_cpu_autocast_on() and "its input is bfloat16, under autocast on the CPU"
+    is_met = is_on_cpu(call.input, torch.bfloat16) and is_under_autocast("cpu")
+    return is_met and "its input is bfloat16, under autocast on the CPU"
 
 
 @noting("matmul-stops-using-tf32", calls=CHOOSING)

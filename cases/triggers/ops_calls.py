@@ -2,7 +2,7 @@
 
 import torch
 
-from torchmatrix.probe.check.conditions import op
+from torchmatrix.probe.check.conditions import elements_of, op, when
 from torchmatrix.probe.check.marks import trigger, undetectable
 
 
@@ -39,7 +39,7 @@ def sample_has_one_element(call):
     result = call.result[0] if isinstance(call.result, tuple) else call.result
     if result is None or not 0 < result.numel() == call.input.numel():
         return None
-    return bool(result.isnan().all()) and "it takes the deviation of one element"
+    return when(elements_of(result).isnan().all(), "it takes the deviation of one element")
 
 
 @trigger("format-refuses-subclasses", calls="torch.Tensor.__format__")

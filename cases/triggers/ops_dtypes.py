@@ -2,7 +2,15 @@
 
 import torch
 
-from torchmatrix.probe.check.conditions import if_differentiated, needs_grad, op
+from torchmatrix.probe.check.conditions import (
+    if_differentiated,
+    needs_grad,
+    op,
+    paired_elements_of,
+    tensors_in,
+    values_of,
+    when,
+)
 from torchmatrix.probe.check.marks import trigger, undetectable
 
 OPERATOR = ["torch.Tensor.__floordiv__"]
@@ -29,9 +37,11 @@ def quotient_is_negative(call):
     if torch.is_tensor(dividend) and (
         torch.is_tensor(divisor) or isinstance(divisor, (int, float))
     ):
-        quotient = dividend.double() / divisor
+        dividend, divisor = paired_elements_of(dividend, divisor)
+        has_float64 = "mps" not in {t.device.type for t in tensors_in([dividend, divisor])}
+        quotient = dividend.to(torch.float64 if has_float64 else torch.float32) / divisor
         is_rounded = quotient.lt(0) & quotient.ne(quotient.floor())
-        return bool(is_rounded.any()) and "a quotient of `//` is negative"
+        return when(is_rounded, "a quotient of `//` is negative")
     return None
 
 
@@ -110,9 +120,9 @@ def sum_overflows_float16(call):
     values, result = call.input, call.result
     if result is None or result.dtype != torch.float16 or values.device.type != "cpu":
         return None
-    sums = result.float().abs() * (values.numel() // max(1, result.numel()))
-    overflows = sums.gt(FLOAT16_LIMIT).any() and values.isfinite().all()
-    return bool(overflows) and "the sum of its float16 values overflows"
+    sums = values_of(result).float().abs() * (values.numel() // max(1, result.numel()))
+    overflows = sums.gt(FLOAT16_LIMIT).any() & values_of(values).isfinite().all()
+    return when(overflows, "the sum of its float16 values overflows")
 
 
 undetectable(

@@ -1,12 +1,18 @@
 """Triggers for the causes in causes/ops_gradients.toml."""
 
+import functools
+
 import torch
 
 from torchmatrix.probe.check.conditions import (
+    elements_of,
     if_differentiated,
     if_gradient_reaches,
     needs_grad,
     op,
+    paired_elements_of,
+    values_of,
+    when,
 )
 from torchmatrix.probe.check.marks import trigger, undetectable
 from torchmatrix.probe.check.reading import program_lines
@@ -45,7 +51,7 @@ def matrix_is_tall(call):
 def determinant_is_zero(call):
     """A determinant is exactly zero, and backward brings a gradient to it."""
     if needs_grad(call, call.result):
-        if_gradient_reaches(call, call.result.eq(0), "a determinant is exactly zero")
+        if_gradient_reaches(call, values_of(call.result).eq(0), "a determinant is exactly zero")
 
 
 def order_of(call, default=None):
@@ -53,8 +59,9 @@ def order_of(call, default=None):
 
 
 def if_norm_is_zero(call):
-    if needs_grad(call, call.result) and call.result.eq(0).any():
-        if_differentiated(call, "a Frobenius norm is exactly zero")
+    if needs_grad(call, call.result):
+        is_zero = elements_of(call.result).eq(0)
+        if_differentiated(call, when(is_zero, "a Frobenius norm is exactly zero"))
 
 
 @trigger("frobenius-norm-has-zero-subgradient", calls=NORM, after=True)
@@ -84,9 +91,9 @@ def is_number(value):
 def fractional_norm_has_zero(call):
     """A norm with `p` between 0 and 1 has a zero entry, and backward passes through it."""
     order = order_of(call)
-    is_fractional = is_number(order) and 0 < order < 1 and needs_grad(call, call.input)
-    if is_fractional and call.input.eq(0).any():
-        if_differentiated(call, f"a norm with `p={order}` has a zero entry")
+    if is_number(order) and 0 < order < 1 and needs_grad(call, call.input):
+        is_zero = elements_of(call.input).eq(0)
+        if_differentiated(call, when(is_zero, f"a norm with `p={order}` has a zero entry"))
 
 
 @trigger("zero-norm-gives-no-gradient", calls=NORM + LINALG_NORM)
@@ -110,16 +117,18 @@ def clamped_element_gets_nan(call):
         return
     low, high = call.argument(1, "min"), call.argument(2, "max")
     low, high = (None, call.argument(1, "max")) if "clamp_max" in call.name else (low, high)
-    is_cut = torch.zeros_like(call.input, dtype=torch.bool)
-    is_cut = is_cut if low is None else is_cut | call.input.lt(low)
-    is_cut = is_cut if high is None else is_cut | call.input.gt(high)
+    sides = [(torch.lt, low), (torch.gt, high)]
+    cuts = [past(*paired_elements_of(call.input, at)) for past, at in sides if at is not None]
+    if not cuts:
+        return
+    is_cut = functools.reduce(torch.logical_or, cuts)
 
     def check(gradient):
-        is_lost = gradient.shape == is_cut.shape and not gradient[is_cut].isfinite().all()
-        return is_lost and "an element that `clamp` cuts off gets a gradient that is not finite"
+        arriving = elements_of(gradient)
+        words = "an element that `clamp` cuts off gets a gradient that is not finite"
+        return arriving.shape == is_cut.shape and when(is_cut & arriving.mul(0).isnan(), words)
 
-    if is_cut.any():
-        call.on_return(lambda: call.on_gradient(call.result, check))
+    call.on_return(lambda: call.on_gradient(call.result, check))
 
 
 @trigger(
@@ -131,8 +140,9 @@ def zero_vector_is_normalised_twice(call):
     """`normalize` is given a vector of zeros, and is differentiated twice."""
     dim = call.argument(2, "dim", 1)
     is_valid = isinstance(dim, int) and dim < call.input.dim()
-    if is_valid and needs_grad(call) and call.input.eq(0).all(dim).any():
-        if_differentiated(call, "`normalize` of a zero vector is differentiated twice", order=2)
+    if is_valid and needs_grad(call):
+        words = "`normalize` of a zero vector is differentiated twice"
+        if_differentiated(call, when(values_of(call.input).eq(0).all(dim), words), order=2)
 
 
 def operands(call):
@@ -144,6 +154,7 @@ def weight_is_zero(call):
     """The first argument of `xlogy` needs a gradient, and is 0 where the second is not 0 or 1."""
     weight, rate = operands(call)
     if needs_grad(call, weight):
+        weight, rate = paired_elements_of(weight, rate)
         is_zero = weight.eq(0) & (rate > 0) & (rate != 1)
         if_gradient_reaches(call, is_zero, "the first argument of `xlogy` is zero")
 
@@ -153,8 +164,10 @@ def weight_is_zero(call):
 def both_are_zero(call):
     """Both arguments of `xlogy` are zero in some element, and the second needs a gradient."""
     weight, rate = operands(call)
-    if needs_grad(call, rate) and (rate.eq(0) & (weight == 0)).any():
-        if_differentiated(call, "both arguments of `xlogy` are zero in some element")
+    if needs_grad(call, rate):
+        weight, rate = paired_elements_of(weight, rate)
+        words = "both arguments of `xlogy` are zero in some element"
+        if_differentiated(call, when(rate.eq(0) & (weight == 0), words))
 
 
 @trigger("fmax-splits-ties", calls=FMAX)
@@ -162,15 +175,16 @@ def fmax_inputs_are_equal(call):
     """The inputs of `fmax` or `fmin` are equal in some element, and backward brings a gradient to
     it."""
     if needs_grad(call):
-        if_gradient_reaches(call, torch.eq(*operands(call)), "its inputs are equal in some element")
+        ties = torch.eq(*paired_elements_of(*operands(call)))
+        if_gradient_reaches(call, ties, "its inputs are equal in some element")
 
 
 @trigger("fmax-passes-gradient-to-nan", calls=FMAX)
 @trigger("fmax-skips-nan-again", calls=FMAX)
 def fmax_input_is_nan(call):
     """One input of `fmax` or `fmin` is NaN, and backward brings a gradient to that element."""
-    first, second = operands(call)
     if needs_grad(call):
+        first, second = paired_elements_of(*operands(call))
         if_gradient_reaches(call, first.isnan() ^ second.isnan(), "one of its inputs is NaN")
 
 
@@ -179,8 +193,9 @@ def fmax_input_is_nan(call):
 def exponent_is_negative_integer(call):
     """`ldexp` has a negative integer exponent, and backward passes through it."""
     _, exponent = operands(call)
-    if needs_grad(call) and not exponent.is_floating_point() and exponent.lt(0).any():
-        if_differentiated(call, "an exponent of `ldexp` is a negative integer")
+    if needs_grad(call) and not exponent.is_floating_point():
+        is_negative = elements_of(exponent).lt(0)
+        if_differentiated(call, when(is_negative, "an exponent of `ldexp` is a negative integer"))
 
 
 @trigger(
@@ -206,7 +221,7 @@ def only_output_is_above_threshold(call):
     gradient to it."""
     threshold = call.argument(2, "threshold", 20)
     if threshold < 10 and needs_grad(call):  # further out, input and output are as good as equal
-        scaled = call.input * call.argument(1, "beta", 1)
+        scaled = elements_of(call.input) * call.argument(1, "beta", 1)
         is_between = scaled.le(threshold) & scaled.exp().log1p().gt(threshold)
         if_gradient_reaches(call, is_between, "an input of `softplus` is just below its threshold")
 
@@ -215,9 +230,9 @@ def only_output_is_above_threshold(call):
 def norm_is_on_the_limit(call):
     """A row of `renorm` has exactly the largest norm allowed, and backward passes through it."""
     if needs_grad(call) and call.input.dim() > 1:
-        rows = call.input.transpose(0, call.argument(2, "dim")).flatten(1)
-        if rows.norm(call.argument(1, "p"), dim=1).eq(call.argument(3, "maxnorm")).any():
-            if_differentiated(call, "a norm is exactly the limit of `renorm`")
+        rows = values_of(call.input).transpose(0, call.argument(2, "dim")).flatten(1)
+        is_on_it = rows.norm(call.argument(1, "p"), dim=1).eq(call.argument(3, "maxnorm"))
+        if_differentiated(call, when(is_on_it, "a norm is exactly the limit of `renorm`"))
 
 
 undetectable(

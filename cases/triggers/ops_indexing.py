@@ -2,7 +2,7 @@
 
 import torch
 
-from torchmatrix.probe.check.conditions import op
+from torchmatrix.probe.check.conditions import elements_of, is_on_cpu, op, values_of, when
 from torchmatrix.probe.check.marks import trigger, undetectable
 
 FILLING = op("masked_fill", "masked_scatter")
@@ -46,13 +46,14 @@ def indices_are_int32(call):
 
 @trigger("index-add-checks-source-shape", calls=op("index_add"))
 def source_is_broadcast(call):
-    """The source of `index_add` differs from the tensor in a dimension other than the indexed."""
+    """On the CPU, the source of `index_add` differs from the tensor in a dimension other than the
+    indexed."""
     dim, source = call.argument(1, "dim"), call.argument(3, "source")
     if not (isinstance(dim, int) and torch.is_tensor(source) and source.dim() and call.input.dim()):
         return None
     dim %= call.input.dim()
     rest = [shape[:dim] + shape[dim + 1 :] for shape in (call.input.shape, source.shape)]
-    return rest[0] != rest[1] and f"its source is {tuple(source.shape)}"
+    return rest[0] != rest[1] and is_on_cpu(source) and f"its source is {tuple(source.shape)}"
 
 
 @trigger("scatter-reduce-argument-warns", calls=op("scatter"))
@@ -74,6 +75,7 @@ def operand_is_own_transpose(call):
     tensor, other = call.owner, call.argument(1, "other")
     if not torch.is_tensor(other) or other._base is None or tensor.layout != torch.strided:
         return None
+    tensor, other = elements_of(tensor), elements_of(other)
     is_same_memory = other.data_ptr() == tensor.data_ptr() and other.shape == tensor.shape
     is_permuted = tensor.stride() != other.stride() and min(tensor.shape, default=0) > 1
     is_dense = sorted(tensor.stride()) == sorted(other.stride())
@@ -94,5 +96,7 @@ def long_sort_has_ties(call):
     is_long = keys.dim() == 1 and len(keys) >= 2**15 and keys.device.type == "cpu"
     if not is_long or keys.is_floating_point() or keys.dtype == torch.bool:
         return None
-    is_plain = not (call.keywords.get("stable") or call.argument(2, "descending"))
-    return is_plain and len(keys.unique()) < len(keys) and "it sorts many integers with ties"
+    if call.keywords.get("stable") or call.argument(2, "descending"):
+        return None
+    ordered = values_of(keys).sort().values
+    return when(ordered[1:].eq(ordered[:-1]), "it sorts many integers with ties")

@@ -2,6 +2,7 @@
 
 import torch
 
+from torchmatrix.probe.check.conditions import elements_of, is_on_cpu, values_of, when
 from torchmatrix.probe.check.marks import trigger
 
 
@@ -78,7 +79,7 @@ def matrix_of(call):
 def matrix_is_not_finite(call):
     """The matrix of an SVD on the CPU holds NaN."""
     matrix = matrix_of(call)
-    return matrix.device.type == "cpu" and bool(matrix.isnan().any()) and "its matrix holds NaN"
+    return is_on_cpu(matrix) and when(elements_of(matrix).isnan(), "its matrix holds NaN")
 
 
 @trigger("pinv-cutoff-follows-dtype", calls="torch.linalg.pinv")
@@ -89,12 +90,15 @@ def singular_value_is_tiny(call):
     has_cutoff = len(call.arguments) > 1 or {"rcond", "rtol", "atol"} & set(call.keywords)
     if has_cutoff or matrix.dtype not in (torch.float32, torch.float64):
         return None
-    if matrix.dim() < 2 or not matrix.numel() or not matrix.isfinite().all():
+    if matrix.dim() < 2 or not matrix.numel():
         return None
+    matrix = values_of(matrix)
+    matrix = matrix.masked_fill(~matrix.isfinite().all(), 0)
+    # An SVD waits for the device, but so does the one that `pinv` is about to make.
     values = torch.linalg.svd(matrix, full_matrices=False)[1]
     ratios = values / values[..., :1]
     is_tiny = ratios.gt(1e-15) & ratios.lt(torch.finfo(matrix.dtype).eps * max(matrix.shape[-2:]))
-    return bool(is_tiny.any()) and "a singular value is as small as rounding"
+    return when(is_tiny, "a singular value is as small as rounding")
 
 
 @trigger("stft-needs-return-complex", calls=spellings("stft"))

@@ -3,7 +3,14 @@
 import torch
 from torch import distributions
 
-from torchmatrix.probe.check.conditions import is_seeded, op
+from torchmatrix.probe.check.conditions import (
+    elements_of,
+    is_on_cpu,
+    is_seeded,
+    op,
+    values_of,
+    when,
+)
 from torchmatrix.probe.check.marks import trigger, undetectable
 from torchmatrix.probe.check.reading import is_inside
 from torchmatrix.probe.processor import this_processor
@@ -22,8 +29,7 @@ TRUNC_NORMAL = "torch.nn.init.trunc_normal_"
 
 
 def is_seeded_on_cpu(call, tensor):
-    is_on_cpu = torch.is_tensor(tensor) and tensor.device.type == "cpu"
-    return is_on_cpu and is_seeded(call.keywords.get("generator"))
+    return is_on_cpu(tensor) and is_seeded(call.keywords.get("generator"))
 
 
 def could_use_mkl(call, tensor):
@@ -130,12 +136,18 @@ def seeded_single_sample(call):
     return None
 
 
-def draws_seeded_on_cpu(call):
-    """For a method that fills a tensor, or a function that makes one."""
-    device = call.keywords.get("device")
-    if device is None:
-        device = (call.input if call.name.endswith(("_", "_like")) else torch.empty(0)).device
-    return str(device) == "cpu" and is_seeded(call.keywords.get("generator"))
+def if_drawn_on_cpu(call, words):
+    """Only the result shows the device, since a trigger does not see `set_default_device`."""
+
+    def check():
+        if call.error:
+            is_like = call.name.endswith(("_", "_like"))
+            device = call.keywords.get("device") or (call.input.device if is_like else "cpu")
+            return str(device) == "cpu" and words
+        return is_on_cpu(call.result) and words
+
+    if is_seeded(call.keywords.get("generator")):
+        call.on_return(check)
 
 
 @trigger(
@@ -149,9 +161,8 @@ def seeded_large_range(call):
     high = call.keywords.get("high", call.keywords.get("to"))
     high = bounds.pop() if high is None and bounds else high
     low = call.keywords.get("low", bounds[0] if bounds else 0)
-    if high is None or not 2**28 <= high - low < 2**32:
-        return None
-    return draws_seeded_on_cpu(call) and f"it draws seeded integers below {high}"
+    if high is not None and not torch.is_tensor(high) and 2**28 <= high - low < 2**32:
+        if_drawn_on_cpu(call, f"it draws seeded integers below {high}")
 
 
 @trigger("von-mises-samples-in-float64", calls="torch.distributions.VonMises.sample")
@@ -184,7 +195,7 @@ def half_precision_with_far_bounds(call):
 def draws_in_half_precision(call):
     default = call.input.dtype if call.name.endswith(("_", "_like")) else torch.get_default_dtype()
     dtype = call.keywords.get("dtype") or default
-    return dtype in HALF and draws_seeded_on_cpu(call) and f"it draws seeded {dtype} on the CPU"
+    return dtype in HALF and if_drawn_on_cpu(call, f"it draws seeded {dtype} on the CPU")
 
 
 @trigger(
@@ -241,8 +252,8 @@ undetectable(
 def deviation_is_negative(call):
     """A standard deviation of `torch.normal` is negative or NaN."""
     std = call.argument(1, "std")
-    is_bad = torch.is_tensor(std) and not std.is_complex() and not std.ge(0).all()
-    return is_bad and "a standard deviation is negative or NaN"
+    is_real = torch.is_tensor(std) and not std.is_complex()
+    return is_real and when(~elements_of(std).ge(0), "a standard deviation is negative or NaN")
 
 
 @trigger("covariance-must-be-symmetric", calls="torch.distributions.MultivariateNormal")
@@ -253,10 +264,10 @@ def covariance_is_asymmetric(call):
     if not (distributions.Distribution._validate_args if validates is None else validates):
         return None
     for name in ("covariance_matrix", "precision_matrix"):
-        matrix = given.get(name)
-        is_square = torch.is_tensor(matrix) and matrix.shape[-2:-1] == matrix.shape[-1:] != ()
-        if is_square and not torch.allclose(matrix, matrix.transpose(-1, -2), atol=1e-6):
-            return f"its `{name}` is not symmetric"
+        matrix = values_of(given.get(name))
+        if torch.is_tensor(matrix) and matrix.shape[-2:-1] == matrix.shape[-1:] != ():
+            is_mirrored = torch.isclose(matrix, matrix.transpose(-1, -2), atol=1e-6)
+            return when(~is_mirrored, f"its `{name}` is not symmetric")
     return None
 
 
@@ -265,6 +276,6 @@ def edge_has_unit_concentration(call):
     """A `Beta` or a `Dirichlet` scores a value on its edge, where the concentration is 1."""
     value, concentration = call.argument(1, "value"), call.owner.concentration
     if torch.is_tensor(value) and value.shape[-1:] == concentration.shape[-1:]:
-        is_met = (value.eq(0) & concentration.eq(1)).any()
-        return bool(is_met) and "it scores a value on the edge, where the concentration is 1"
+        is_met = values_of(value).eq(0) & values_of(concentration).eq(1)
+        return when(is_met, "it scores a value on the edge, where the concentration is 1")
     return None

@@ -11,7 +11,7 @@ from support import NEWEST, ROOT
 # Each chain of ops ends in zeros, and autograd itself says whether a gradient gets back from them.
 CHAINS = """
 import itertools, json, torch
-from torchmatrix.probe.check.slopes import dies_out, spread_over
+from torchmatrix.probe.check.blocked_gradients import unless_blocked
 
 torch.manual_seed(0)
 OPS = [
@@ -29,7 +29,7 @@ for chain in itertools.product(OPS, repeat=3):
     for op in chain:
         x = op(x)
     with torch.no_grad():
-        said = dies_out((x, spread_over(x.eq(0), x)))
+        said = not unless_blocked(x.eq(0), x, 0).any()
     untouched = weight.grad is None
     x.backward(torch.rand(x.shape) * x.eq(0))
     answers.append([said, not weight.grad.ne(0).any(), untouched])

@@ -7,15 +7,15 @@ A trigger never reads a tensor's values, which would wait for the GPU. It makes 
 from __future__ import annotations
 
 import gc
-import os
 import weakref
 from typing import Any, Callable
 
 import torch
 
 from torchmatrix.probe.check.calls import Call, Words
-from torchmatrix.probe.check.flags import Flagged, when
+from torchmatrix.probe.check.flags import Flagged, any_in, when
 from torchmatrix.probe.check.graph import Backward, tensors_in
+from torchmatrix.probe.check.seeds import is_seeded, note_start
 from torchmatrix.probe.check.values import (
     elements_of,
     paired_elements_of,
@@ -26,12 +26,14 @@ from torchmatrix.probe.trace.names import Names, parameters_of
 
 __all__ = [
     "BACKWARD",
+    "any_in",
     "edits_of",
     "elements_of",
     "if_differentiated",
     "if_edited_before_backward",
     "if_freed_by_earlier_backward",
     "if_gradient_reaches",
+    "is_on_cpu",
     "is_seeded",
     "is_under_autocast",
     "name_later",
@@ -41,6 +43,7 @@ __all__ = [
     "paired_elements_of",
     "parameters_of",
     "tensors_in",
+    "uses_foreach",
     "values_of",
     "when",
 ]
@@ -113,14 +116,18 @@ def if_freed_by_earlier_backward(call: Call, words: Words) -> None:
         _once_returned(call, lambda: call.on_backward(call.result, check))
 
 
-def is_seeded(generator: Any = None) -> bool:
-    """Whether the program chose the seed. If it did not, its runs differ on any release."""
-    if generator is not None:
-        return True
-    if torch.utils.data.get_worker_info() and _SEEDED_AT_FORK:  # a loader seeds every worker
-        return _SEEDED_AT_FORK[-1]
-    # A seed that torch takes from the system has more bits, and one can be chosen before we start.
-    return bool(torch.initial_seed() != _SEED_AT_START or _SEED_AT_START < 2**32)
+def is_on_cpu(value: Any, dtype: Any = None) -> bool:
+    """Whether it is a tensor on the CPU, and if `dtype` is given, one of that."""
+    is_tensor = isinstance(value, torch.Tensor) and (dtype is None or value.dtype == dtype)
+    return is_tensor and value.device.type == "cpu"
+
+
+def uses_foreach(group: dict[str, Any]) -> bool:
+    """Whether an optimiser's group asks for `foreach`, or gets it by default, as on CUDA."""
+    choice = group.get("foreach", False)
+    if choice is None and not (group.get("fused") or group.get("differentiable")):
+        return all(parameter.is_cuda for parameter in group["params"])
+    return bool(choice)
 
 
 def is_under_autocast(device_type: str) -> bool:
@@ -156,11 +163,4 @@ def _once_returned(call: Call, action: Callable[[], None]) -> None:
         action()
 
 
-def _note_fork() -> None:
-    _SEEDED_AT_FORK[:] = [is_seeded()]
-
-
-_SEED_AT_START = torch.initial_seed()
-_SEEDED_AT_FORK: list[bool] = []
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_note_fork)
+note_start()

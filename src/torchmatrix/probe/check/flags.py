@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Any, Hashable, NamedTuple
+from typing import Any, Hashable, NamedTuple, Sequence
 
 import torch
 
@@ -27,6 +27,11 @@ def when(mask: Any, answer: Any) -> Flagged:
     later, when the call is empty.
     """
     return Flagged(mask.any() if mask.dim() else mask, answer)
+
+
+def any_in(masks: Sequence[Any]) -> Any:
+    """One flag for one or more masks, of any shapes and on any devices."""
+    return torch.stack([mask.any().to(masks[0].device) for mask in masks]).any()
 
 
 @dataclass
