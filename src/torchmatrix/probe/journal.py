@@ -64,6 +64,9 @@ class Places:
         name = self._name(file)
         return name and f"{name}:{line}"
 
+    def is_own(self, file: str) -> bool:
+        return bool(self._name(file))
+
     def innermost(self, frame: FrameType | None) -> str | None:
         while frame:
             if place := self.of(frame.f_code.co_filename, frame.f_lineno):

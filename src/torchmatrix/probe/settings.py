@@ -8,6 +8,7 @@ import os
 from typing import Any
 
 WATCH_VARIABLE = "TORCHMATRIX_WATCH"
+EAGER_VARIABLE = "TORCH_COMPILE_DISABLE"  # `torch.compile` wraps a model, but compiles nothing
 
 
 @functools.lru_cache(maxsize=None)

@@ -61,7 +61,7 @@ def start() -> None:
     if settings["trace"]:
 
         def trace(_: object) -> None:
-            from torchmatrix.probe.trace.patches import install
+            from torchmatrix.probe.trace.subjects import install
             from torchmatrix.probe.trace.tracer import Tracer
 
             install(Tracer({"folder": settings["scratch"], **settings["trace"]}, places))

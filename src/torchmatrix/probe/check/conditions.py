@@ -22,7 +22,7 @@ from torchmatrix.probe.check.values import (
     unusual_kind_of,
     values_of,
 )
-from torchmatrix.probe.trace.names import Names, parameters_of
+from torchmatrix.probe.intercept.names import Names, parameters_of
 
 __all__ = [
     "BACKWARD",

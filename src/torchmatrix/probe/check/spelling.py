@@ -13,23 +13,23 @@ from torchmatrix.probe.check.calls import Call, Place
 
 def calling_file(call: Call) -> str:
     """The text of the file that made the call."""
-    return "".join(linecache.getlines(call._caller.f_code.co_filename))
+    return "".join(linecache.getlines(call.caller.f_code.co_filename))
 
 
 def calling_scope(call: Call) -> dict[int, str]:
     """The lines of the function that made the call, or of its whole file, by their numbers."""
-    return _scope(call._caller.f_code)
+    return _scope(call.caller.f_code)
 
 
 def has_fallback(call: Call, name: str) -> bool:
     """Whether the line is guarded, or its function or that one's caller asks for `name`."""
-    frames = filter(None, [call._caller, call._caller.f_back])
+    frames = filter(None, [call.caller, call.caller.f_back])
     return call.is_guarded or any(_quotes(frame.f_code, name) for frame in frames)
 
 
 def place_of_line(call: Call, number: int) -> Place | None:
     """Another line of the calling file, if that file is the user's."""
-    at = call._watcher._places.of(call._caller.f_code.co_filename, number)
+    at = call.reader._places.of(call.caller.f_code.co_filename, number)
     return Place(at, None, call.name) if at else None
 
 

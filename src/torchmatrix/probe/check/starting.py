@@ -3,22 +3,17 @@
 from __future__ import annotations
 
 import atexit
-import builtins
-import functools
 import os
-import sys
 from pathlib import Path
-from types import FrameType
-from typing import Any, Callable, Sequence
+from typing import Any, Callable
 
 from torchmatrix.probe.check.marks import load_listeners
 from torchmatrix.probe.importing import after_import
+from torchmatrix.probe.intercept.imports import watch_imports
 from torchmatrix.probe.journal import Journal, Places
+from torchmatrix.probe.settings import EAGER_VARIABLE
 
 JOURNAL = "findings"
-EAGER_VARIABLE = (
-    "TORCH_COMPILE_DISABLE"  # `torch.compile` still wraps a model, but compiles nothing
-)
 
 
 def start_watching(settings: dict[str, Any], folder: Path, places: Places) -> Callable[[], None]:
@@ -32,9 +27,9 @@ def start_watching(settings: dict[str, Any], folder: Path, places: Places) -> Ca
     watchers = []
 
     def install(torch: Any) -> None:
-        from torchmatrix.probe.check.patches import Patches
         from torchmatrix.probe.check.uses import use_listeners
         from torchmatrix.probe.check.watcher import Watcher, describe_fault
+        from torchmatrix.probe.intercept.interceptor import interceptor
 
         def report(part: str, error: Exception) -> None:
             entry = {"cause": "", "trigger": part, "at": None, "error": describe_fault(error)}
@@ -48,7 +43,9 @@ def start_watching(settings: dict[str, Any], folder: Path, places: Places) -> Ca
                 report(file.name, error)
         watcher = Watcher(listeners, journal, places, settings.get("max_steps"))
         try:
-            Patches(watcher).install()
+            interceptor().on_unseen.append(watcher.note_unseen)
+            for name in list(watcher.listeners):
+                interceptor().watch(name, watcher.make)
         except Exception as error:
             report("watching torch", error)
         watchers.append(watcher)
@@ -56,55 +53,10 @@ def start_watching(settings: dict[str, Any], folder: Path, places: Places) -> Ca
         atexit.register(lambda: journal.write({"steps": watcher.steps_done}))
         atexit.register(watcher.finish)
 
-    def tell(name: str, error: BaseException | None, caller: FrameType) -> None:
-        for watcher in watchers:
-            if name in watcher.listeners:
-                watcher.tell(name, error, caller)
-
     def finish() -> None:
         for watcher in watchers:
             watcher.finish()
 
-    _watch_imports(tell)
+    watch_imports()
     after_import("torch", install)
     return finish
-
-
-def _watch_imports(tell: Callable[[str, BaseException | None, FrameType], None]) -> None:
-    """Each statement is seen, since torch has already imported most of its own modules."""
-    original = builtins.__import__
-
-    @functools.wraps(original)
-    def watched(
-        name: str,
-        globals: Any = None,
-        locals: Any = None,
-        fromlist: Sequence[str] | None = (),
-        level: int = 0,
-    ) -> Any:
-        # An import from C++ has the globals of whoever called it, and a list that no statement has.
-        is_statement = globals and not level and not isinstance(fromlist, list)
-        if not (is_statement and _is_torch(name)) or _is_torch(globals.get("__name__")):
-            return original(name, globals, locals, fromlist, level)
-        failure = None
-        try:
-            return original(name, globals, locals, fromlist, level)
-        except ImportError as error:
-            failure = error
-            raise
-        finally:
-            for path in [name, *(f"{name}.{item}" for item in fromlist or ())]:
-                tell(f"import {path}", failure, sys._getframe(1))
-            del failure
-
-    builtins.__import__ = watched
-
-
-def stop_watching_imports() -> None:
-    """A hook that the program has put over ours stays."""
-    if getattr(builtins.__import__, "__globals__", None) is globals():
-        builtins.__import__ = builtins.__import__.__wrapped__  # type: ignore[attr-defined]
-
-
-def _is_torch(module: object) -> bool:
-    return isinstance(module, str) and module.partition(".")[0] == "torch"

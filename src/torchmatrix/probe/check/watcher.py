@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import multiprocessing.util
 import os
 import sys
@@ -18,19 +17,19 @@ from typing import Any, Callable, Iterable, NamedTuple
 import torch
 
 from torchmatrix.probe import stopping
-from torchmatrix.probe.check.calls import Call, Found, Place, Spot, Words, package_of
+from torchmatrix.probe.check.calls import Found, Locator, Place, Words
 from torchmatrix.probe.check.flags import Flagged, Flags
 from torchmatrix.probe.check.graph import Backward, tensors_in
 from torchmatrix.probe.check.marks import Listener
 from torchmatrix.probe.check.memory import forget_everywhere
 from torchmatrix.probe.check.values import UnreadableError, unusual_kind_of
+from torchmatrix.probe.intercept.call import Call
+from torchmatrix.probe.intercept.compiling import passing_by
+from torchmatrix.probe.intercept.interceptor import CAPTURED, COMPILED, STEP
+from torchmatrix.probe.intercept.tensors import GUARDS, is_transformed
 from torchmatrix.probe.journal import Journal, Places, both_ends
-from torchmatrix.probe.trace.tensors import GUARDS, is_transformed
 
 BACKWARDS = ("torch.autograd.backward", "torch.autograd.grad")
-STEP = "torch.optim.Optimizer.step"
-_PASSING_ON = {"torch", "torchmatrix", "contextlib", "functools", "importlib", "runpy", "copy"}
-_PASSING_ON |= {"_frozen_importlib", "threading", "multiprocessing", "pickle"}
 # A key in the `metadata` of a node, which lives as long as the node and does not affect it.
 _NOTES = "torchmatrix"
 # Even reading its `grad_fn` raises this, so the program cannot use such a view either.
@@ -66,12 +65,13 @@ class _Thread(threading.local):
 
 
 class Watcher:
-    """The one object that all patches report to."""
+    """The one object that the interceptor reports to."""
 
     def __init__(
         self, listeners: Iterable[Listener], journal: Journal, places: Places, max_steps: int | None
     ) -> None:
         self.journal, self._places, self._max_steps = journal, places, max_steps
+        self._locator = Locator(places)
         self.step, self.backward_depth = 1, 0
         self._has_optimiser = self._has_pending_step = False
         self._thread = _Thread()
@@ -102,27 +102,23 @@ class Watcher:
     def steps_done(self) -> int:
         return self.step if self._has_pending_step and not self._has_optimiser else self.step - 1
 
-    def make(
-        self, name: str, function: Any, arguments: Any, keywords: dict[str, Any], caller: FrameType
-    ) -> Any:
+    def make(self, call: Call) -> Any:
         """Make a call, with its triggers asked before and after it."""
         if self._thread.asked:
-            return function(*arguments, **keywords)
+            return call.run()
         if is_transformed():
             self.leave_out("calls under `torch.func` or `jit.trace`", "they cannot be read")
-            return function(*arguments, **keywords)
-        if arguments and type(arguments[0]).__module__.startswith(_WITHOUT_VALUES):
-            return function(*arguments, **keywords)
-        call = Call(self, name, function, arguments, keywords, caller)
+            return call.run()
+        if type(call.owner).__module__.startswith(_WITHOUT_VALUES):
+            return call.run()
+        call.reader, call.grad_enabled, name = self, torch.is_grad_enabled(), call.name
         before, after = self.listeners[name]
         answers_before = self._answers
         try:
             if before:
                 self._ask_all(before, call)
-            if own := self._own.get(name):
-                call.result = own(call, lambda: function(*call.arguments, **call.keywords))
-            else:
-                call.result = function(*call.arguments, **call.keywords)
+            own = self._own.get(name)
+            call.result = own(call, call.run) if own else call.run()
             return call.result
         except BaseException as error:
             call.error = error
@@ -131,19 +127,20 @@ class Watcher:
             later = vars(call).get("later", ())
             if after or later:
                 self._ask_all(after, call, later)
-            if isinstance(call.error, Exception):
+            if isinstance(call.error, Exception) and call.kind != "import":
                 self._note_raised(answers_before)
             vars(call).clear()
             if name == STEP:
                 self._next_step()
 
-    def tell(self, name: str, error: BaseException | None, caller: FrameType) -> None:
-        """Ask the triggers about an import, which has already happened."""
-        if not self._thread.asked:
-            call = Call(self, name, None, (), {}, caller)
-            call.error = error
-            before, after = self.listeners[name]
-            self._ask_all(before + after, call)
+    def note_unseen(self, why: str, caller: FrameType) -> None:
+        if why == COMPILED:
+            place = self._locator.place_of(why, caller)
+            self.journal.write({"compiles": place.at or place.library or "a library"})
+        elif why == CAPTURED:
+            self.leave_out("calls in a CUDA graph", "watching them would alter the graph")
+        else:
+            self.leave_out("what `torch.compile` does", "the code ran uncompiled")
 
     def finish(self) -> None:
         """Read the flags that still wait. Call it before the journal is read."""
@@ -169,43 +166,17 @@ class Watcher:
         note, output = _Note(self._thread.asked, call.place, check, 1), tensor.output_nr
 
         def hook(_: Any, gradients: Any) -> None:
-            if gradients[output] is not None and not is_transformed():
+            if gradients[output] is not None and not (is_transformed() or passing_by):
                 with _Unseen(self._thread):
                     self._ask(note.listener, note, check, gradients[output])
 
         tensor.grad_fn.register_hook(hook)  # on the node, where the program's own hooks are not
 
-    def lines_of(self, frame: FrameType | None) -> tuple[str | None, str | None]:
-        """The user's innermost line, and the innermost of a library below that."""
-        library = None
-        while frame:
-            package = package_of(frame)
-            if package not in ("torch", "torchmatrix"):
-                file, line = frame.f_code.co_filename, frame.f_lineno
-                if at := self._places.of(file, line):
-                    return at, library
-                if library is None and package not in _PASSING_ON:
-                    parts = Path(file).parts
-                    start = max((i for i, part in enumerate(parts) if part == package), default=-1)
-                    library = f"{'/'.join(parts[start:])}:{line}"
-            frame = frame.f_back
-        return None, library
+    def place_of(self, call: Call) -> Place:
+        return self._locator.place_of(call.name, call.caller)
 
-    def spots_of(self, frame: FrameType | None) -> tuple[Spot | None, tuple[Spot, ...]]:
-        own, callers = None, []
-        while frame and (own is None or len(callers) < 3):
-            if package_of(frame) not in _PASSING_ON:
-                code = frame.f_code
-                spot = Spot(self._places.path_of(code.co_filename), frame.f_lineno)
-                if hasattr(code, "co_positions"):
-                    line, *rest = next(
-                        itertools.islice(code.co_positions(), frame.f_lasti // 2, None)
-                    )
-                    spot = Spot(spot.file, line, *rest) if line else spot
-                callers.append(spot)
-                own = own or (spot if self._places.of(code.co_filename, 1) else None)
-            frame = frame.f_back
-        return own, tuple(callers[:3])
+    def backward_of(self, call: Call) -> Backward:
+        return Backward(call.given, is_grad=call.name.endswith("grad"))
 
     def leave_out(self, what: str, reason: str) -> None:
         if what not in self._left_out:

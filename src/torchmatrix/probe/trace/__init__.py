@@ -1,9 +1,9 @@
 """Record what torch does in a program that knows nothing of it. See docs/reference/trace.md.
 
 Every traced run keeps a light log of its steps (`steps.py`). To explain a difference, the older
-build then *leads*: it records each call with its inputs and effects (`leading.py`). The newer
-build *follows*: it compares each of its own calls with that record, and takes over the recorded
-effects, so that the next call starts from equal inputs again (`following.py`). `replay.py` runs
+build then records each call with its inputs and effects (`record_calls.py`). The newer
+build compares each of its own calls with that record, and takes over the recorded
+effects, so that the next call starts from equal inputs again (`compare_calls.py`). `replay.py` runs
 the calls that differed on their own.
 
 Recording must not alter what it observes. So it keeps no tensor alive, draws no random number,

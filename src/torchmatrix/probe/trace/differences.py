@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from torchmatrix.probe.trace.tensors import plain
+from torchmatrix.probe.intercept.tensors import plain
 
 # As a share of the largest number in the tensor.
 _ROUNDING = {torch.float64: 1e-8, torch.complex128: 1e-8, torch.float16: 2e-2, torch.bfloat16: 8e-2}

@@ -1,4 +1,4 @@
-"""What leading and following share: which calls are under way, and where each one stands."""
+"""What recording and comparing share: which calls are under way, and where each one stands."""
 
 from __future__ import annotations
 
@@ -7,31 +7,30 @@ import sys
 import weakref
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Iterator
+from typing import Any, Iterator
 
 import torch
 
+from torchmatrix.probe.intercept.call import Call
+from torchmatrix.probe.intercept.frames import module_of, programs_frames
+from torchmatrix.probe.intercept.names import parameters_of
+from torchmatrix.probe.intercept.tensors import memory_of, unseen
 from torchmatrix.probe.journal import Journal
-from torchmatrix.probe.trace.calls import Call, Parts, is_torchs
-from torchmatrix.probe.trace.names import parameters_of
+from torchmatrix.probe.trace.parts import Parts, owner_of
 from torchmatrix.probe.trace.record import Record
-from torchmatrix.probe.trace.tensors import memory_of, unseen
-
-if TYPE_CHECKING:
-    from torchmatrix.probe.trace.tracer import Tracer
+from torchmatrix.probe.trace.scene import Scene
 
 _MOST_PRINTS = 5000
-_PASSING_ON = ("copy", "contextlib", "functools")
 
 
 class Recording(ABC):
     """The calls of one process, in the steps that the host asked for."""
 
-    def __init__(self, tracer: Tracer, process: str) -> None:
-        self.tracer = tracer
-        self.record = Record(Path(tracer.settings["record"]), process)
+    def __init__(self, scene: Scene, process: str) -> None:
+        self.scene = scene
+        self.record = Record(Path(scene.settings["record"]), process)
         self.tensors = self.record.tensors
-        self.events = Journal(Path(tracer.settings["folder"]), "events")
+        self.events = Journal(Path(scene.settings["folder"]), "events")
         self._stack: list[Call] = []
         self._prints = 0
         self.retained_at: dict[int, dict[str, Any]] = {}  # by the id of a tensor that is no leaf
@@ -71,7 +70,7 @@ class Recording(ABC):
 
     def note_hook(self, about: dict[str, Any], call: Call) -> None:
         with self._looking():
-            first, names = call.owner, self.tracer.names
+            first, names = owner_of(call), self.scene.names
             on = names.of_module(first) if isinstance(first, torch.nn.Module) else None
             on = on or names.of_tensor(about["tensor"])
             call.name = f"{about['hook']} `{about['name']}`" + (f" on `{on}`" if on else "")
@@ -81,7 +80,7 @@ class Recording(ABC):
                     "hook": call.name,
                     "kind": about["hook"],
                     "at": about["at"],
-                    "step": self.tracer.steps.step,
+                    "step": self.scene.steps.step,
                     "during": self._stack[0].name if self._stack else None,
                     "gets_none": isinstance(gradients, (list, tuple))
                     and all(g is None for g in gradients),
@@ -95,8 +94,8 @@ class Recording(ABC):
             self._prints += 1
             calls = [call for call in self._stack if call.kind != "hook"]
             during = self._place_of(calls[0]) if calls else None
-            at = self.tracer.places.innermost(sys._getframe())
-            step = self.tracer.steps.step
+            at = self.scene.places.innermost(sys._getframe())
+            step = self.scene.steps.step
             self.events.write({"printed": text[:500], "at": at, "step": step, "during": during})
 
     def _finish(self, call: Call, begun: Any, result: Any, error: Exception | None) -> bool:
@@ -105,29 +104,30 @@ class Recording(ABC):
         return False
 
     def _site_of(self, call: Call) -> dict[str, Any]:
-        if isinstance(call.owner, torch.optim.Optimizer) and call.kind == "method":
-            self.tracer.names.meet(parameters_of(call.owner))
-        if call.name == "torch.Tensor.retain_grad" and not call.owner.is_leaf:
+        if isinstance(owner_of(call), torch.optim.Optimizer) and call.kind == "method":
+            self.scene.names.meet(parameters_of(owner_of(call)))
+        if call.name == "torch.Tensor.retain_grad" and not owner_of(call).is_leaf:
             self._note_retained(call)
         forwards = [one.owner for one in self._stack if one.kind == "forward"]
         return {
             **self._place_of(call),
-            "step": self.tracer.steps.step,
-            "module": self.tracer.names.of_module(forwards[-1]) if forwards else None,
+            "step": self.scene.steps.step,
+            "module": self.scene.names.of_module(forwards[-1]) if forwards else None,
         }
 
     def _note_retained(self, call: Call) -> None:
-        self.tracer.names.retain(call.owner)
-        self.retained_at[id(call.owner)] = {**self._place_of(call), "step": self.tracer.steps.step}
-        weakref.finalize(call.owner, self.retained_at.pop, id(call.owner), None)
+        self.scene.names.retain(owner_of(call))
+        self.retained_at[id(owner_of(call))] = {
+            **self._place_of(call),
+            "step": self.scene.steps.step,
+        }
+        weakref.finalize(owner_of(call), self.retained_at.pop, id(owner_of(call)), None)
 
     def _place_of(self, call: Call) -> dict[str, Any]:
-        frame: Any = call.caller
-        while frame.f_back and _is_plumbing(frame):
-            frame = frame.f_back
-        places = self.tracer.places
+        frame = next(programs_frames(call.caller), call.caller)
+        places = self.scene.places
         is_own = places.of(frame.f_code.co_filename, frame.f_lineno)
-        library = f"{str(frame.f_globals.get('__name__')).replace('.', '/')}.py:{frame.f_lineno}"
+        library = f"{module_of(frame).replace('.', '/')}.py:{frame.f_lineno}"
         return {
             "call": call.name,
             "at": places.innermost(frame),
@@ -138,7 +138,7 @@ class Recording(ABC):
     @contextlib.contextmanager
     def _looking(self) -> Iterator[None]:
         """Code of the program's that runs meanwhile, such as a property, is not recorded."""
-        self.tracer.is_paused = True
+        self.scene.is_paused = True
         try:
             with unseen():
                 yield
@@ -147,7 +147,7 @@ class Recording(ABC):
             reason = f"the tracer could not read {call} ({type(error).__name__}: {error})"
             self.events.write({"unread": reason[:200]})
         finally:
-            self.tracer.is_paused = False
+            self.scene.is_paused = False
 
 
 def looking() -> contextlib.suppress:
@@ -168,8 +168,3 @@ def sharing(inputs: Parts, effects: Parts) -> dict[str, str]:
         if paths and path not in paths:
             found[path] = paths[0]
     return found
-
-
-def _is_plumbing(frame: Any) -> bool:
-    name = frame.f_globals.get("__name__", "")
-    return is_torchs(name) or str(name).startswith("torchmatrix.probe.trace") or name in _PASSING_ON

@@ -21,11 +21,11 @@ from typing import Any, Dict, Iterator
 
 import torch
 
+from torchmatrix.probe.intercept.tensors import plain
 from torchmatrix.probe.trace.differences import Mismatch, largest_of, mismatch, rounding_of
 from torchmatrix.probe.trace.heading import heading
-from torchmatrix.probe.trace.record import Record
+from torchmatrix.probe.trace.record import Record, TensorFile
 from torchmatrix.probe.trace.shrinking import as_script, decorated, smaller_forms
-from torchmatrix.probe.trace.tensors import TensorFile, plain
 from torchmatrix.probe.trace.trials import Trial
 
 Shown = Dict[str, Any]

@@ -17,7 +17,7 @@ from typing import Any, Callable, Iterator, NamedTuple
 
 import torch
 
-from torchmatrix.probe.trace.tensors import bytes_of
+from torchmatrix.probe.intercept.tensors import bytes_of
 from torchmatrix.probe.trace.trials import Trial
 
 _MOST_WRITTEN_OUT = 256

@@ -12,8 +12,11 @@ from typing import Any
 
 import torch
 
-from torchmatrix.probe.trace.calls import Call, arguments_of, is_layer, is_torchs, role_of
-from torchmatrix.probe.trace.tensors import autocast_type
+from torchmatrix.probe.intercept.call import Call
+from torchmatrix.probe.intercept.frames import is_torchs
+from torchmatrix.probe.intercept.stand_ins import original_of
+from torchmatrix.probe.intercept.tensors import autocast_type
+from torchmatrix.probe.trace.parts import arguments_of, is_layer, owner_of, role_of, roots_of
 
 _SIGNS = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "pow": "**", "matmul": "@"}
 _LONGEST = 20_000
@@ -33,7 +36,7 @@ class Sources:
 
     def note(self, call: Call) -> None:
         """Note a constructor, or a scheduler's step, whether or not the call is recorded."""
-        owner, role = call.owner, role_of(call.owner)
+        owner, role = owner_of(call), role_of(owner_of(call))
         if call.kind == "constructor" and role != "optimizer":
             keywords = {
                 k: v for k, v in call.keywords.items() if k not in ("collate_fn", "worker_init_fn")
@@ -57,7 +60,7 @@ class Sources:
     def of_call(self, call: Call) -> dict[str, Any] | None:
         """The statements that prepare the call, and the call itself. None if it has no source."""
         try:
-            role = role_of(call.owner)
+            role = role_of(owner_of(call))
             source = (
                 self._of_life(call, role)
                 if role in ("loader", "scheduler")
@@ -72,7 +75,7 @@ class Sources:
             raise _Opaque
         source: dict[str, Any] = {"setup": [], "role": role}
         texts = {}
-        for path, value in call.roots.items():
+        for path, value in roots_of(call).items():
             if path != role:
                 text = texts[path] = self._text(value, path)
                 if "«" in text or "Generator" in text:
@@ -95,7 +98,7 @@ class Sources:
         return source
 
     def _of_owner(self, call: Call) -> dict[str, Any]:
-        owner = call.owner
+        owner = owner_of(call)
         if isinstance(owner, torch.optim.Optimizer):
             if not is_torchs(type(owner).__module__):
                 raise _Opaque
@@ -109,15 +112,15 @@ class Sources:
 
     def _of_life(self, call: Call, role: str) -> dict[str, Any]:
         """What a scheduler or a loader does depends on all that it has done since it was made."""
-        made = f"{role} = {self._made[call.owner]}"
+        made = f"{role} = {self._made[owner_of(call)]}"
         if role == "loader":
             epochs = "[[torch.as_tensor(batch).tolist() for batch in loader][:4] for _ in range(3)]"
             return {"setup": [made], "call": epochs, "role": role}
         optimizer = (
-            getattr(call.owner, "optimizer", None)
+            getattr(owner_of(call), "optimizer", None)
             or [*call.arguments[1:], call.keywords.get("optimizer")][0]
         )
-        steps = self._steps.get(call.owner, [])
+        steps = self._steps.get(owner_of(call), [])
         listed = f"[[]] * {len(steps)}" if set(steps) <= {"[]"} else f"[{', '.join(steps)}]"
         loop = f"for arguments in {listed}:\n    optimizer.step()\n    scheduler.step(*arguments)"
         setup = [f"optimizer = {self._made[optimizer]}", made, *([loop] if steps else [])]
@@ -205,7 +208,7 @@ class Sources:
             given = (f"{k}={self._text(v, f'{path}.{k}')}" for k, v in arguments_of(value).items())
             return f"torch.distributions.{type(value).__name__}({', '.join(given)})"
         if isinstance(value, (FunctionType, BuiltinFunctionType)):
-            if vars(torch.nn.functional).get(value.__name__) is not value:
+            if vars(torch.nn.functional).get(value.__name__) is not original_of(value):
                 raise _Opaque
             return f"torch.nn.functional.{value.__name__}"
         if isinstance(value, torch.utils.data.Dataset) and hasattr(value, "__len__"):

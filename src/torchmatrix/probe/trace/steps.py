@@ -10,8 +10,8 @@ from typing import Any, Iterable
 
 import torch
 
+from torchmatrix.probe.intercept.tensors import is_ordinary, plain, unseen
 from torchmatrix.probe.journal import Journal
-from torchmatrix.probe.trace.tensors import is_ordinary, plain, unseen
 
 # Blocks double in length with the run, so 100,000 steps take 2,500 lines and a million 3,300.
 _LINES_PER_DOUBLING = 256

@@ -1,41 +1,36 @@
-"""The one object that all patches report to."""
+"""The one object that the interceptor reports to."""
 
 from __future__ import annotations
 
 import os
 import threading
 from pathlib import Path
+from types import FrameType
 from typing import Any, Callable, Iterable
 
 import torch
 
 from torchmatrix.probe import stopping
+from torchmatrix.probe.intercept.call import Call
+from torchmatrix.probe.intercept.interceptor import CAPTURED
+from torchmatrix.probe.intercept.names import leaves_of, parameters_of
+from torchmatrix.probe.intercept.tensors import is_transformed
 from torchmatrix.probe.journal import Journal, Places
 from torchmatrix.probe.naming import process_name
-from torchmatrix.probe.trace.calls import Call
-from torchmatrix.probe.trace.following import Follower
-from torchmatrix.probe.trace.leading import Leader
-from torchmatrix.probe.trace.names import Names, leaves_of, parameters_of
+from torchmatrix.probe.trace.compare_calls import CallComparer
+from torchmatrix.probe.trace.record_calls import CallRecorder
 from torchmatrix.probe.trace.recording import Recording, looking
-from torchmatrix.probe.trace.sources import Sources
+from torchmatrix.probe.trace.scene import Scene
 from torchmatrix.probe.trace.steps import StepLog
-from torchmatrix.probe.trace.tensors import is_transformed
 
 
-class Tracer:
-    """Counts steps, keeps the light log, and hands calls to the recording while that is open.
-
-    `settings` has `folder` and `max_steps`. To record calls it also has `role` and `windows`.
-    """
+class Tracer(Scene):
+    """Counts steps, keeps the light log, and hands calls to the recording while that is open."""
 
     def __init__(self, settings: dict[str, Any], places: Places) -> None:
-        self.settings, self.places = settings, places
-        self.names, self.sources = Names(), Sources()
+        super().__init__(settings, places)
         self._process, self._has_pending_step = 0, False
-        self.is_paused = False
-        self.on_recording: Callable[[bool], object] = (
-            bool  # told, at each step, whether it is recorded
-        )
+        self.on_recording: Callable[[bool], object] = bool  # told at each step
 
     @property
     def steps(self) -> StepLog:
@@ -94,6 +89,12 @@ class Tracer:
             recording.note_hook(about, call)
         return self.make(call)
 
+    def note_unseen(self, why: str, caller: FrameType) -> None:
+        if recording := self.recording:
+            at = self.places.innermost(caller)
+            unread = {"unread": f"the calls in the CUDA graph at {at} cannot be recorded"}
+            recording.events.write(unread if why == CAPTURED else {"compiles": at})
+
     def note_print(self, text: str) -> None:
         if recording := self.recording:
             recording.note_print(text)
@@ -123,7 +124,7 @@ class Tracer:
         self._recording: Recording | None = None
         # What a loader's worker does shows in its batches.
         if role and not torch.utils.data.get_worker_info():
-            kind = Leader if role == "lead" else Follower
+            kind = CallRecorder if role == "lead" else CallComparer
             self._recording = kind(self, process_name())
 
 

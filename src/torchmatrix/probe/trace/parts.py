@@ -1,4 +1,4 @@
-"""A call of torch's, and the values that it can read or change.
+"""The values that a call can read or change.
 
 Each value has a *path*, which is the Python expression for it in a reproducer: `result[0]`,
 `parameters[2].grad`, `optimizer.param_groups[0]['lr']`.
@@ -10,13 +10,13 @@ import functools
 import hashlib
 import operator
 import sys
-from dataclasses import dataclass, field
-from types import FrameType
 from typing import Any, Callable, Dict, NamedTuple
 
 import torch
 
-from torchmatrix.probe.trace.names import parameters_of
+from torchmatrix.probe.intercept.call import Call
+from torchmatrix.probe.intercept.frames import is_torchs
+from torchmatrix.probe.intercept.names import parameters_of
 
 RANDOM_STATE = "torch.default_generator"
 _PLAIN = (type(None), bool, int, float, str)
@@ -36,54 +36,42 @@ class Part(NamedTuple):
 Parts = Dict[str, Part]
 
 
-@dataclass
-class Call:
-    """A call that is about to be made."""
+def owner_of(call: Call) -> Any:
+    return None if call.kind == "function" else call.owner
 
-    name: str  # such as "torch.Tensor.clamp"
-    kind: str  # function, method, forward, constructor, backward or hook
-    run: Callable[[], Any]
-    arguments: tuple[Any, ...]  # with the object, for a method or a constructor
-    keywords: dict[str, Any]
-    caller: FrameType
-    is_inner: bool = False  # torch made it, inside a module
-    leaves: dict[str, Any] = field(default_factory=dict)  # the tensors that backward can reach
 
-    @property
-    def owner(self) -> Any:
-        return self.arguments[0] if self.arguments and self.kind != "function" else None
+def roots_of(call: Call) -> dict[str, Any]:
+    """The arguments, by the names that they have in a reproducer."""
+    names = [*"abcdefgh", *(f"argument{n}" for n in range(8, len(call.arguments)))]
+    names = [f"{name}_" if name in call.keywords else name for name in names]
+    if role := role_of(owner_of(call)):
+        names.insert(0, role)
+    return {**dict(zip(names, call.arguments)), **call.keywords}
 
-    @functools.cached_property
-    def roots(self) -> dict[str, Any]:
-        """The arguments, by the names that they have in a reproducer."""
-        names = [*"abcdefgh", *(f"argument{n}" for n in range(8, len(self.arguments)))]
-        names = [f"{name}_" if name in self.keywords else name for name in names]
-        if role := role_of(self.owner):
-            names.insert(0, role)
-        return {**dict(zip(names, self.arguments)), **self.keywords}
 
-    @property
-    def has_state(self) -> bool:
-        """Whether it can change more than the tensors whose version it raises."""
-        is_about_gradients = self.kind == "backward" or self.name.startswith("torch.nn.utils.")
-        return is_about_gradients or any(map(role_of, self.arguments))
+def has_state(call: Call) -> bool:
+    """Whether it can change more than the tensors whose version it raises."""
+    is_about_gradients = call.kind == "backward" or call.name.startswith("torch.nn.utils.")
+    return is_about_gradients or any(map(role_of, call.arguments))
 
-    def parts(self, *, is_before: bool = False) -> Parts:
-        walk = _Walk(self)
-        if self.name not in ("torch.load", "torch.save"):  # a file's name says nothing of it
-            for index, (path, value) in enumerate(self.roots.items()):
-                if not (is_before and self.kind == "constructor" and index == 0):
-                    walk.add(path, value)
-        for name, leaf in self.leaves.items():
-            walk.add_gradient(name, leaf)
-        walk.parts[RANDOM_STATE] = Part(torch.default_generator)
-        return walk.parts
 
-    def parts_of_result(self, result: Any) -> Parts:
-        walk = _Walk(self)
-        if not role_of(result):  # `to()` and `train()` return their module
-            walk.add("result", result)
-        return walk.parts
+def parts_of(call: Call, *, is_before: bool = False) -> Parts:
+    walk = _Walk(call)
+    if call.name not in ("torch.load", "torch.save"):  # a file's name says nothing of it
+        for index, (path, value) in enumerate(roots_of(call).items()):
+            if not (is_before and call.kind == "constructor" and index == 0):
+                walk.add(path, value)
+    for name, leaf in call.leaves.items():
+        walk.add_gradient(name, leaf)
+    walk.parts[RANDOM_STATE] = Part(torch.default_generator)
+    return walk.parts
+
+
+def parts_of_result(call: Call, result: Any) -> Parts:
+    walk = _Walk(call)
+    if not role_of(result):  # `to()` and `train()` return their module
+        walk.add("result", result)
+    return walk.parts
 
 
 def role_of(value: Any) -> str | None:
@@ -99,10 +87,6 @@ def role_of(value: Any) -> str | None:
         kind.__module__ == "torch.optim.lr_scheduler" for kind in type(value).__mro__
     )
     return "scheduler" if is_scheduler else None
-
-
-def is_torchs(module_name: object) -> bool:
-    return str(module_name).partition(".")[0] == "torch"
 
 
 def is_layer(module: Any) -> bool:
@@ -168,7 +152,7 @@ class _Walk:
 
     def _add_module(self, module: Any) -> None:
         is_forward = self.call.kind == "forward"
-        if module is not self.call.owner and self.call.kind != "function":
+        if module is not owner_of(self.call) and self.call.kind != "function":
             return
         if is_forward and not is_layer(module):  # the calls inside it read its parameters
             return
@@ -186,7 +170,7 @@ class _Walk:
                 if key in ("lr", "momentum", "betas", "weight_decay", "eps", "initial_lr"):
                     put = functools.partial(operator.setitem, group, key)
                     self.add(f"optimizer.param_groups[{index}][{key!r}]", value, put)
-        if optimizer is not self.call.owner:
+        if optimizer is not owner_of(self.call):
             return
         for index, parameter in enumerate(parameters_of(optimizer)):
             path = f"parameters[{index}]"

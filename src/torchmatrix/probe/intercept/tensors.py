@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import hashlib
-from pathlib import Path
 from typing import Any, Iterator
 
 import torch
@@ -110,34 +109,6 @@ def describe(tensor: Any) -> tuple[dict[str, Any], Any]:
 def bytes_of(dense: Any) -> Any:
     size = dense.numel() * dense.element_size()
     return (ctypes.c_char * size).from_address(dense.data_ptr()) if size else b""
-
-
-class TensorFile:
-    """Tensors as raw bytes, which every release reads alike. Equal ones are stored once."""
-
-    def __init__(self, path: Path) -> None:
-        self.size = 0
-        self.path = path
-        self._offsets: dict[str, int] = {}
-
-    def add(self, tensor: Any) -> dict[str, Any]:
-        about, dense = describe(tensor)
-        if dense is not None:
-            if about["tensor"] not in self._offsets:
-                self._offsets[about["tensor"]] = self.size
-                with self.path.open("ab") as file:
-                    self.size += file.write(bytes_of(dense))
-            about["offset"] = self._offsets[about["tensor"]]
-        return about
-
-    def read(self, about: dict[str, Any]) -> Any:
-        dtype = getattr(torch, about["dtype"][len("torch.") :])
-        tensor = torch.empty(about["shape"], dtype=dtype, device="cpu")
-        if tensor.numel():
-            with self.path.open("rb") as file:
-                file.seek(about["offset"])
-                file.readinto(bytes_of(tensor))
-        return tensor
 
 
 def autocast_type() -> Any:

@@ -13,11 +13,13 @@ import itertools
 import math
 import re
 from collections import Counter, deque
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
-from torchmatrix.probe.trace.calls import Call, Part, Parts
+from torchmatrix.probe.intercept.call import Call
+from torchmatrix.probe.intercept.names import name_within
+from torchmatrix.probe.intercept.tensors import autocast_type, describe, plain, version_of
 from torchmatrix.probe.trace.differences import (
     Mismatch,
     is_one_distribution,
@@ -26,13 +28,17 @@ from torchmatrix.probe.trace.differences import (
     mismatch,
     rounding_of,
 )
-from torchmatrix.probe.trace.names import name_within
+from torchmatrix.probe.trace.parts import (
+    Part,
+    Parts,
+    has_state,
+    owner_of,
+    parts_of,
+    parts_of_result,
+)
 from torchmatrix.probe.trace.recording import Recording, sharing
+from torchmatrix.probe.trace.scene import Scene
 from torchmatrix.probe.trace.steps import next_draws
-from torchmatrix.probe.trace.tensors import autocast_type, describe, plain, version_of
-
-if TYPE_CHECKING:
-    from torchmatrix.probe.trace.tracer import Tracer
 
 _LOOK_AHEAD = 4  # a library may make a few more calls on one release than on another
 _MOST_REPORTS = 200  # of one difference at one line
@@ -51,11 +57,11 @@ class _Begun(NamedTuple):
     latent_inputs: dict[str, str]  # the aspect in which each still differs
 
 
-class Follower(Recording):
+class CallComparer(Recording):
     """Follows the record of one process."""
 
-    def __init__(self, tracer: Tracer, process: str) -> None:
-        super().__init__(tracer, process)
+    def __init__(self, scene: Scene, process: str) -> None:
+        super().__init__(scene, process)
         self._queues: dict[tuple[Any, ...], deque[dict[str, Any]]] = {}
         self._windows: list[list[float]] = []
         records = self.record.read()
@@ -77,7 +83,7 @@ class Follower(Recording):
         queue = self._queues.get(_key(site))
         if not queue:
             return None
-        inputs = call.parts(is_before=True)
+        inputs = parts_of(call, is_before=True)
         versions = {p: version_of(x.value) for p, x in inputs.items() if torch.is_tensor(x.value)}
         for skipped, record in enumerate(itertools.islice(queue, _LOOK_AHEAD)):
             if record["at"] == queue[0]["at"] or record["at"] == site["at"]:
@@ -89,7 +95,7 @@ class Follower(Recording):
         else:
             gaps = self._gaps(call, queue[0]["inputs"], inputs)
         record = queue.popleft()
-        if call.is_inner and call.kind == "forward":
+        if call.is_torchs and call.kind == "forward":
             record = _without(record, {path for path, gap in gaps.items() if _is_mask(gap)})
             gaps = {path: gap for path, gap in gaps.items() if path in record["inputs"]}
         unequal = [(path, gap) for path, gap in gaps.items() if gap and _is_real(gap)]
@@ -118,8 +124,8 @@ class Follower(Recording):
         if call.kind == "hook" or (error and call.kind == "constructor"):
             return False
         expected = {**record["inputs"], **record["effects"]}
-        effects = {**call.parts(), **({} if error else call.parts_of_result(result))}
-        if not call.has_state:
+        effects = {**parts_of(call), **({} if error else parts_of_result(call, result))}
+        if not has_state(call):
             untouched = {
                 p for p, was in begun.versions.items() if version_of(begun.inputs[p].value) == was
             }
@@ -127,7 +133,7 @@ class Follower(Recording):
                 p: x for p, x in effects.items() if p in record["effects"] or p not in untouched
             }
         gaps = self._gaps(call, expected, effects, record["inputs"])
-        if call.is_inner:
+        if call.is_torchs:
             gaps = {path: gap for path, gap in gaps.items() if not _was_not_asked_for(path, gap)}
         is_judged = begun.is_comparable and not _UNINITIALISED.fullmatch(call.name)
         findings = [
@@ -170,11 +176,11 @@ class Follower(Recording):
             self._report("finding", call, begun.site, record, "result", Part(None), gap)
         self._last_error = identity
         goes_on = (
-            self.tracer.settings["fatal"] in (type(error).__name__, "SystemExit")
+            self.scene.settings["fatal"] in (type(error).__name__, "SystemExit")
             and not record["error"]
         )
         if goes_on and call.name.endswith("backward"):
-            for path, part in call.parts().items():
+            for path, part in parts_of(call).items():
                 if path in record["effects"]:
                     self._take_over(part, record["effects"][path])
             return True
@@ -190,7 +196,7 @@ class Follower(Recording):
         self._report(
             "latent", call, begun.site, begun.record, path, part, gap, can_take_over=can_take_over
         )
-        if can_take_over and call.name in self.tracer.settings["take_over"]:
+        if can_take_over and call.name in self.scene.settings["take_over"]:
             earlier = begun.inputs.get(path, Part(None)).value
             if gap.aspect == "none" and part.put and torch.is_tensor(earlier) and stored:
                 part.put(earlier)  # the same tensor, since something else may hold it too
@@ -210,7 +216,7 @@ class Follower(Recording):
                 can_take_over = path in ours and part.put is not None
                 more = {"can_take_over": can_take_over, "other": theirs.get(path) or ours[path]}
                 self._report("latent", call, site, record, path, part, gap, **more)
-                if can_take_over and part.put and call.name in self.tracer.settings["take_over"]:
+                if can_take_over and part.put and call.name in self.scene.settings["take_over"]:
                     part.put(part.value.detach().clone())
         gone = {
             path
@@ -319,7 +325,7 @@ class Follower(Recording):
 
         Inside torch, or at another line of a library, it may just be another way to compute.
         """
-        if call.is_inner and call.kind != "forward":
+        if call.is_torchs and call.kind != "forward":
             return False
         return (site["at"], site["library"]) == (record["at"], record["library"])
 
@@ -328,7 +334,7 @@ class Follower(Recording):
         # A later window begins with whatever has drifted since the last one.
         is_in_first_window = site["step"] < self._windows[0][1]
         may_be_garbage = gap.aspect == "value" and _OVERWRITING.fullmatch(call.name)
-        is_torchs_choice = call.is_inner and not path.startswith(("parameters[", "buffers["))
+        is_torchs_choice = call.is_torchs and not path.startswith(("parameters[", "buffers["))
         return is_in_first_window and not (may_be_garbage or is_torchs_choice)
 
     def _report(
@@ -347,9 +353,9 @@ class Follower(Recording):
             return
         self._reports.update([key, (key, site["step"])])
         tensor = part.value if part.owner is None else part.owner
-        name = self.tracer.names.of_parameter(tensor) if torch.is_tensor(tensor) else None
-        if not name and isinstance(call.owner, torch.nn.Module):
-            name = name_within(call.owner, tensor)
+        name = self.scene.names.of_parameter(tensor) if torch.is_tensor(tensor) else None
+        if not name and isinstance(owner_of(call), torch.nn.Module):
+            name = name_within(owner_of(call), tensor)
         suffix = re.sub(r"^.*\['(\w+)'\]$", r"'s \1", path) if ".state[" in path else ""
         label = name and name + (".grad" if path.endswith(".grad") else suffix)
         self.events.write(

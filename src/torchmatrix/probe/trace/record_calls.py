@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import time
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
-from torchmatrix.probe.trace.calls import Call, Part, Parts
+from torchmatrix.probe.intercept.call import Call
+from torchmatrix.probe.intercept.tensors import memory_of, version_of
+from torchmatrix.probe.trace.parts import Part, Parts, has_state, parts_of, parts_of_result
 from torchmatrix.probe.trace.recording import Recording, sharing
-from torchmatrix.probe.trace.tensors import memory_of, version_of
-
-if TYPE_CHECKING:
-    from torchmatrix.probe.trace.tracer import Tracer
+from torchmatrix.probe.trace.scene import Scene
 
 # What one window of steps may take. The follower holds the lines in memory.
 _MOST_TENSOR_BYTES = 10**9
@@ -27,13 +26,13 @@ class _Begun(NamedTuple):
     versions: dict[str, int]
 
 
-class Leader(Recording):
+class CallRecorder(Recording):
     """Records windows of steps. Each begins where the host says, and ends when it is too large."""
 
-    def __init__(self, tracer: Tracer, process: str) -> None:
-        super().__init__(tracer, process)
+    def __init__(self, scene: Scene, process: str) -> None:
+        super().__init__(scene, process)
         self.record.clear()  # of a run that hung as it exited
-        self._starts = sorted(tracer.settings["windows"].get(process, [1]))
+        self._starts = sorted(scene.settings["windows"].get(process, [1]))
         self._is_open, self._step, self._calls = False, 0, 0
         self._line_bytes, self._tensor_bytes, self._seconds = 0, 0, 0.0
         self._users: dict[int, list[tuple[int, str]]] = {}  # the calls that used each memory
@@ -51,14 +50,14 @@ class Leader(Recording):
         return self._is_open
 
     def before(self, call: Call, site: dict[str, Any]) -> _Begun:
-        started, inputs = time.monotonic(), call.parts(is_before=True)
+        started, inputs = time.monotonic(), parts_of(call, is_before=True)
         self._calls += 1
         record = {
             **site,
             "index": self._calls,
             "kind": call.kind,
             "inputs": {path: self._stored(part) for path, part in inputs.items()},
-            "source": self.tracer.sources.of_call(call),
+            "source": self.scene.sources.of_call(call),
         }
         tensors = {path: part.value for path, part in inputs.items() if torch.is_tensor(part.value)}
         self._seconds += time.monotonic() - started
@@ -67,10 +66,10 @@ class Leader(Recording):
     def after(self, call: Call, begun: _Begun, result: Any, error: Exception | None) -> bool:
         started, (record, inputs, versions) = time.monotonic(), begun
         edited = [path for path, was in versions.items() if version_of(inputs[path].value) != was]
-        effects = {} if error and call.kind == "constructor" else call.parts()
-        if not call.has_state:
+        effects = {} if error and call.kind == "constructor" else parts_of(call)
+        if not has_state(call):
             effects = {p: part for p, part in effects.items() if p in edited or p not in versions}
-        effects.update({} if error else call.parts_of_result(result))
+        effects.update({} if error else parts_of_result(call, result))
         stored = {path: self._stored(part) for path, part in effects.items()}
         record["effects"] = {p: v for p, v in stored.items() if v != record["inputs"].get(p, ())}
         record["shares"] = sharing(inputs, effects)

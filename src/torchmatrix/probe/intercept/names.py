@@ -10,7 +10,7 @@ from typing import Any, Iterable, Iterator
 
 import torch
 
-from torchmatrix.probe.trace.tensors import describe, unseen
+from torchmatrix.probe.intercept.tensors import describe, unseen
 
 
 class Names:

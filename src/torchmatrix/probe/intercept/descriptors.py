@@ -1,0 +1,190 @@
+"""What takes the place of a name in a class or a module, and looks at who asks for it."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import inspect
+import sys
+from types import FrameType, FunctionType, ModuleType
+from typing import Any
+
+from torchmatrix.probe.intercept import imports
+from torchmatrix.probe.intercept.call import Watch, make
+from torchmatrix.probe.intercept.compiling import is_compiling, passing_by
+from torchmatrix.probe.intercept.frames import PROGRAM, module_of, outwards, takes_stand_ins, whose
+from torchmatrix.probe.intercept.stand_ins import (
+    BindingStandIn,
+    Disguised,
+    being_pickled,
+    inside,
+    original_of,
+    stand_in_for,
+)
+
+ABSENT: Any = object()
+unpickling: list[None] = []  # an item for each call of `pickle.load` that is under way
+
+
+class Target:
+    """A function or a method of torch's, with its one stand-in."""
+
+    def __init__(self, original: Any, belongs: Any = None) -> None:
+        """For a method, `belongs` is `isinstance` or `issubclass`."""
+        self.original, self.inside_torch = original, False
+        self.watches: list[Watch] = []
+
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            if is_compiling() or passing_by:
+                return original(*arguments, **keywords)
+            watches = self.watches
+            if belongs:
+                watches = [w for w in watches if arguments and belongs(arguments[0], w.base)]
+            if not watches:
+                return original(*arguments, **keywords)
+            return make(watches, original, arguments, keywords, sys._getframe(1))
+
+        self.call, self.stand_in = call, stand_in_for(original, call)
+
+    def as_function(self) -> Any:
+        """What the compiler can see through, and a stand-in is not."""
+        functools.update_wrapper(self.call, self.original)
+        if isinstance(self.original, FunctionType):
+            signature = inspect.signature(self.original, follow_wrapped=False)
+            self.call.__signature__ = signature  # type: ignore[attr-defined]
+        return self.call
+
+
+class Attribute:
+    """Its value stays where it was: in the object's `__dict__`, or with what its class had."""
+
+    def __init__(self, name: str, inherited: Any = ABSENT) -> None:
+        self.name, self._inherited = name, inherited
+        self.reads: list[Watch] = []
+        self.writes: list[Watch] = []
+        if inspect.isdatadescriptor(inherited):
+            self.get, self.set = inherited.__get__, inherited.__set__  # type: ignore[method-assign]
+
+    def __get__(self, thing: Any, kind: Any = None) -> Any:
+        if thing is None or not (self.reads and _is_heard(frame := sys._getframe(1))):
+            return self.get(thing, kind)
+        return make(self.reads, self.get, (thing, kind), {}, frame)
+
+    def __set__(self, thing: Any, value: Any) -> None:
+        if self.writes and _is_heard(frame := sys._getframe(1)):
+            make(self.writes, self.set, (thing, value), {}, frame)
+        else:
+            self.set(thing, value)
+
+    def __delete__(self, thing: Any) -> None:
+        if inspect.isdatadescriptor(self._inherited):
+            self._inherited.__delete__(thing)
+        elif vars(thing).pop(self.name, ABSENT) is ABSENT:
+            raise AttributeError(self.name)
+
+    def get(self, thing: Any, kind: Any = None) -> Any:
+        if thing is not None and self.name in vars(thing):
+            return vars(thing)[self.name]
+        if self._inherited is not ABSENT:
+            bind = getattr(type(self._inherited), "__get__", None)
+            return bind(self._inherited, thing, kind) if bind else self._inherited
+        is_module = isinstance(thing, ModuleType)
+        owner = f"module {thing.__name__!r}" if is_module else f"{kind.__name__!r} object"
+        raise AttributeError(f"{owner} has no attribute {self.name!r}")
+
+    def set(self, thing: Any, value: Any) -> None:
+        vars(thing)[self.name] = value
+
+
+class ModuleAttribute(Attribute):
+    """A name in a module. If it is a function's, `calls` hear of the calls under this name."""
+
+    def __init__(self, name: str, targets: dict[int, Target]) -> None:
+        super().__init__(name)
+        self.calls: list[Watch] = []
+        self._targets = targets
+
+    def __get__(self, module: Any, kind: Any = None) -> Any:
+        if module is None:
+            return self.get(module, kind)
+        value, frame = vars(module).get(self.name, ABSENT), sys._getframe(1)
+        if self.reads and _is_heard(frame):
+            value = make(self.reads, self.get, (module, kind), {}, frame)
+        elif value is ABSENT:  # asking for a function that this torch lacks counts as a call
+            fail = functools.partial(self.get, module, kind)
+            value = (
+                make(self.calls, fail, (), {}, frame) if self.calls and _is_heard(frame) else fail()
+            )
+        target = self._targets.get(id(value))
+        if target and self.calls:
+            target.watches = self.calls  # `torch.conv2d` is `F.conv2d`, with one stand-in
+        return for_asker(target, frame) if target else value
+
+    def set(self, module: Any, value: Any) -> None:
+        vars(module)[self.name] = original_of(value)
+
+
+class FunctionHolder(Attribute):
+    """An attribute in which torch keeps one of its functions, and the program compares it."""
+
+    def __init__(self, name: str, inherited: Any, targets: dict[int, Target]) -> None:
+        super().__init__(name, inherited)
+        self._targets = targets
+
+    def __get__(self, thing: Any, kind: Any = None) -> Any:
+        value = original_of(self.get(thing, kind))
+        target = self._targets.get(id(value))
+        return for_asker(target, sys._getframe(1)) if target else value
+
+
+class TensorMethod(Disguised):
+    """On the class it is the original, which `__torch_function__` is given and compares."""
+
+    __slots__ = ("_target",)
+
+    def __init__(self, target: Target) -> None:
+        super().__init__(target.original, target.call)
+        object.__setattr__(self, "_target", target)
+
+    def __get__(self, tensor: Any, kind: Any = None) -> Any:
+        target = _target_of(self)
+        if tensor is None or not takes_stand_ins(sys._getframe(1), target.inside_torch):
+            return inside(self).__get__(tensor, kind)
+        return BindingStandIn.__get__(target.stand_in, tensor, kind)
+
+
+_target_of = vars(TensorMethod)["_target"].__get__
+
+
+def for_asker(target: Target, frame: FrameType) -> Any:
+    """pickle checks that a function's name leads to the very object that it was given."""
+    if being_pickled and being_pickled.pop() is target.stand_in:
+        return target.stand_in
+    if unpickling:
+        frame = frame.f_back or frame
+    elif imports.last_from_c == [(id(frame), frame.f_lasti)]:
+        return target.original
+    return target.stand_in if takes_stand_ins(frame, target.inside_torch) else target.original
+
+
+def module_class(plain: type) -> type:
+    """A class for one module, to hold its descriptors."""
+
+    def reduce(module: Any, protocol: object) -> Any:
+        """These two can pickle a module, and know one by its exact class."""
+        askers = (module_of(frame) for frame in outwards(sys._getframe(1)))
+        if not any("cloudpickle" in name or name.startswith("dill.") for name in askers):
+            raise TypeError("cannot pickle 'module' object")
+        return importlib.import_module, (module.__name__,)
+
+    names = {"__module__": plain.__module__, "__doc__": plain.__doc__, "__reduce_ex__": reduce}
+    return type(plain.__name__, (plain,), names)
+
+
+def _is_heard(frame: FrameType) -> bool:
+    """`from module import *` reads whatever the module has, and needs none of it."""
+    return (
+        whose(frame) is PROGRAM
+        and not passing_by
+        and imports.last_star != [(id(frame), frame.f_lineno)]
+    )
