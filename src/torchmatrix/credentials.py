@@ -38,6 +38,7 @@ _IN_CONTEXT = [
         r"[?&](?i:sig|(?:x-amz-|x-goog-)?signature|key|token|auth)=(?P<secret>[\w%+/=.~-]+)",
         r"Bearer (?P<secret>(?![a-z]+\b(?!-))[\w.~+/=-]{8,})",
         r"curl [^\n]{0,200}?(?:-u|--user) [\"']?[^\s:]{1,100}:(?P<secret>[^\s\"']+)",
+        r"(?i:auth)\w{0,9}(?: ?= ?|\"?: ?)?\( ?[^,()\n]{1,100}, ?[\"'](?P<secret>[^\"'\n]+)",
         r"(?:wandb login(?: --relogin)? |login\((?:key=|token=)?[\"'])(?P<secret>\w[\w-]{7,})",
     )
 ]

@@ -120,16 +120,20 @@ def test_a_refusal_on_one_build_alone_is_no_change(two, project, monkeypatch):
     assert (report["changes"], len(report["not_measured"])) == ([], 1)
 
 
-def test_a_refusal_that_the_program_copes_with_hides_no_change(two, project, monkeypatch):
+@pytest.mark.parametrize(
+    "attempt",
+    [
+        "with contextlib.suppress(OSError): open(path, 'w')",
+        "subprocess.run(f'cp s.py {path} 2>/dev/null', shell=True, check=torch.major == 2)",
+        "os.system(f'(echo x > {path}) 2>/dev/null')",
+    ],
+)
+def test_a_refusal_that_the_program_hides_is_still_named(two, project, monkeypatch, attempt):
     choose("mirror", monkeypatch)
-    source = f"""
-        import contextlib, torch
-        with contextlib.suppress(OSError):
-            open({str(project.parent / "settings")!r}, "w")
-        assert torch.major == 1
-        """
-    shown = torchmatrix("run", write("s.py", source), *two, "--fail-on", "breaks", expect=1).stdout
-    assert f"Refused, and the run went on: writing {project.parent / 'settings'}" in shown
+    path = project.parent / "settings"
+    write("s.py", f"import contextlib, os, subprocess, torch\npath = {str(path)!r}\n{attempt}")
+    report = json_of("run", "s.py", *two, "--fail-on", "breaks", expect=3)
+    assert [f"{path} was refused" in one["reason"] for one in report["not_measured"]] == [True] * 2
 
 
 def test_an_allowed_folder_is_written_and_no_other(two, means):
@@ -175,11 +179,15 @@ def test_the_reports_that_pytest_is_asked_for_arrive(two, means):
     write("best.pt", "mine")
     write("junit.xml", "stale")
     write("pytest.ini", "[pytest]\nlog_file = logs/tests.log\naddopts = --cov=. --cov-report=html")
-    write("test_it.py", "def test_it(): open('best.pt', 'w'); open('new', 'w')")
+    write("htmlcov/best.pt", "mine")
+    write(
+        "test_it.py", "def test_it(): [open(n, 'w') for n in ('best.pt', 'htmlcov/best.pt', 'new')]"
+    )
     outside = Path("../outside/coverage.xml").resolve()
     torchmatrix("test", *two[:2], "--", "--junitxml=junit.xml", f"--cov-report=xml:{outside}")
     assert "test_it" in Path("junit.xml").read_text() and "test_it.py" in outside.read_text()
     assert Path("best.pt").read_text() == "mine" and Path("htmlcov/index.html").exists()
+    assert Path("htmlcov/best.pt").read_text() == "mine"
     names = {".coverage", "best.pt", "htmlcov", "junit.xml", "logs", "pytest.ini", "test_it.py"}
     assert {path.name for path in Path().iterdir()} == names
 

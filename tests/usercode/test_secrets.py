@@ -8,6 +8,7 @@ from own_code import standin_pythons, write
 from support import torchmatrix
 
 from torchmatrix.masking import MASK
+from torchmatrix.usercode.known_secrets import known_secrets
 
 SCRIPT = """
     import os, sys, warnings
@@ -96,3 +97,10 @@ def test_a_suite_and_its_junit_file_hold_no_secret(cache, pythons, monkeypatch):
 def test_a_refusal_of_the_arguments_holds_no_secret(cache):
     done = torchmatrix("check", "train.py", "--hf-token", "made-up-token", expect=2)
     assert f"unknown arguments: --hf-token {MASK}" in done.stderr
+
+
+def test_a_secret_of_a_module_beside_the_script_is_known_and_so_is_one_in_a_pair(cache):
+    write("conf.py", 'DB_PASSWORD = "made9up8word7"\nget(url, auth=("me", "pair5word6"))')
+    write("configs/run.yaml", "api_key: made1up2key3\npad_token: <pad>")
+    found = set(known_secrets(["train.py"], {}))
+    assert found == {"made9up8word7", "pair5word6", "made1up2key3"}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import sys
 from pathlib import Path
@@ -10,47 +11,59 @@ from typing import Any, Iterator
 from torchmatrix.probe.lines import append_line
 from torchmatrix.probe.settings import run_settings
 
-REPORTS = "reports"  # a file with a line for each path
+REPORTS = "reports"  # a file with a line for each: its folder, and a pattern for its name
 TEST_MARK = "test-began"
 _OUTER_VARIABLE = "TORCHMATRIX_PYTEST"
 # Options of pytest and of common plugins. A conftest's own, such as `--checkpoint`, is no report.
 _REPORT_OPTIONS = (
     *("xmlpath", "log_file", "debug", "resultlog", "report_log", "htmlpath", "json_report_file"),
-    *("allure_report_dir", "benchmark_json", "csv_path", "md_report_output", "ctrf"),
+    *("benchmark_json", "csv_path", "md_report_output", "ctrf"),
 )
-_OF_COVERAGE = ("html_dir", "xml_output", "json_output", "lcov_output")
+_OF_COVERAGE = ("data_file", "xml_output", "json_output", "lcov_output")
+# A report's folder can be one in which a test saves too, so only these files count.
+_IN_A_FOLDER = {
+    "html": "*.html coverage_html*.js style*.css keybd_*.png favicon*.png status.json .gitignore",
+    "annotate": "*,cover",
+    "allure": "*-result.json *-container.json *-attachment*",
+}
 
 
 def pytest_sessionstart(session: Any) -> None:
     if _OUTER_VARIABLE not in os.environ:  # what a test asks of an inner pytest is its own
         os.environ[_OUTER_VARIABLE] = "1"
-        for path in filter(None, _reports(session.config)):
-            name = os.path.expandvars(str(getattr(path, "name", path) if _is_open(path) else path))
-            append_line(_scratch() / REPORTS, os.path.abspath(Path(name).expanduser()))  # noqa: PTH100
+        for given, kind in _reports(session.config):
+            name = str(given.name if hasattr(given, "fileno") else given)
+            path = Path(os.path.normpath(Path(os.path.expandvars(name)).expanduser().absolute()))
+            for pattern in _patterns(path, kind) if given and given is not True else ():
+                append_line(_scratch() / REPORTS, pattern)
 
 
 def pytest_runtest_logstart() -> None:
     (_scratch() / TEST_MARK).touch()
 
 
-def _reports(config: Any) -> Iterator[Any]:
+def _reports(config: Any) -> Iterator[tuple[Any, str]]:
     options = vars(config.option)
-    yield from (options.get(name) for name in _REPORT_OPTIONS if options.get(name) is not True)
+    yield from ((options.get(name), name) for name in _REPORT_OPTIONS)
+    yield options.get("allure_report_dir"), "allure"
     if "log_file" in options:
-        yield config.getini("log_file")
+        yield config.getini("log_file"), "log_file"
     if page := options.get("htmlpath"):
-        yield Path(page).parent / "assets" / "style.css"
-    if isinstance(options.get("cov_report"), dict):
-        yield from (to for kind, to in options["cov_report"].items() if not kind.startswith("term"))
+        yield Path(page).parent / "assets" / "style.css", "style"
+    if isinstance(wanted := options.get("cov_report"), dict):
+        yield from ((to, kind) for kind, to in wanted.items() if not kind.startswith("term"))
     coverage = sys.modules.get("coverage")
     controller = getattr(config.pluginmanager.getplugin("_cov"), "cov_controller", None)
     if measuring := getattr(controller, "cov", None) or (coverage and coverage.Coverage.current()):
-        yield from (getattr(measuring.config, name, None) for name in _OF_COVERAGE)
-        yield from (measuring.config.data_file, f"{measuring.config.data_file}.*")
+        yield from ((getattr(measuring.config, name, None), name) for name in _OF_COVERAGE)
+        yield measuring.config.html_dir, "html"
 
 
-def _is_open(path: object) -> bool:
-    return hasattr(path, "fileno")
+def _patterns(path: Path, kind: str) -> list[tuple[str, str]]:
+    if kind in _IN_A_FOLDER:
+        return [(str(path), pattern) for pattern in _IN_A_FOLDER[kind].split()]
+    suffixes = ["", ".*"] if kind == "data_file" else [""]  # each process can have its own
+    return [(str(path.parent), glob.escape(path.name) + suffix) for suffix in suffixes]
 
 
 def _scratch() -> Path:

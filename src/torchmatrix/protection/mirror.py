@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from torchmatrix.probe.files.links import link, mirrored
+from torchmatrix.probe.files.links import in_original, link, mirrored
 from torchmatrix.protection.caches import PLACE_VARIABLES
 from torchmatrix.protection.sandbox import can_confine
 from torchmatrix.protection.site import Site, files_unlike, is_in
@@ -65,6 +65,9 @@ class MirrorSite(Site):
 
     def path(self, original: Path) -> Path:
         return mirrored(original, self.root)
+
+    def original(self, path: Path) -> Path:
+        return in_original(path, self.root)
 
     def argument(self, text: str) -> str:
         """`/path`, `--out=/path` and `key=/path` lead into the mirror."""

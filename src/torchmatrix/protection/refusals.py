@@ -17,8 +17,16 @@ _MOST_LINES, _WIDEST = 50, 2000
 _NOTHING_LEFT, _LITTLE_LEFT = 10**5, 10**8
 
 
-def refused_path(site: Site, output: str, noted: Sequence[Path], has_failed: bool) -> Path | None:
-    """The refusal that shows in a run's output and errors. The probe has `noted` Python's own."""
+def refused_path(
+    site: Site, output: str, noted: Sequence[tuple[str, bool]], has_failed: bool
+) -> Path | None:
+    """A write that was refused. The probe has `noted` some, each with whether it is sure of it.
+
+    It counts even if the program went on, which it may have done without its training.
+    """
+    for name, is_sure in noted:
+        if is_sure and _user_could_write(Path(name)):
+            return Path(name)
     for line in _lines_of_refusal(site, output):
         for word in (
             next(filter(None, groups)) for groups in _WORD.findall(_SPEAKER.sub("", line))
@@ -28,7 +36,7 @@ def refused_path(site: Site, output: str, noted: Sequence[Path], has_failed: boo
                 if site.refuses(path) and _user_could_write(path):
                     return path
         if noted and has_failed:  # SQLite names no path
-            return noted[-1]
+            return Path(noted[-1][0])
     return None
 
 

@@ -57,6 +57,9 @@ class Site:
         """How the run reaches a file of the user's."""
         return original
 
+    def original(self, path: Path) -> Path:
+        return path
+
     def argument(self, text: str) -> str:
         return text
 

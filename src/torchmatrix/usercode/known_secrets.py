@@ -1,6 +1,7 @@
 """The credentials that a program is given, and may print with nothing to mark them."""
 
 import contextlib
+import itertools
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,11 +12,13 @@ from torchmatrix.credentials import credentials_in, is_credential, is_switch
 from torchmatrix.text import decode
 
 _MOST_READ = 2**20
+_SUFFIXES = (".py", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".json", ".sh")
+_MOST_LISTED, _MOST_NEAR, _LARGEST_NEAR = 1000, 50, 50_000
 _MOST_FROM_A_FILE = 100  # each costs a pass over all output
 
 
 def known_secrets(arguments: Sequence[str], environment: Mapping[str, str]) -> Iterator[str]:
-    """Those in the arguments, the scripts that they name, the environment and `.env`."""
+    """Those in the arguments, the environment, `.env`, the scripts and what is beside them."""
     words = [word for argument in arguments for word in _words_of(argument)]
     for previous, word in pairwise(["", *words]):
         name, _, value = word.partition("=")
@@ -28,14 +31,27 @@ def known_secrets(arguments: Sequence[str], environment: Mapping[str, str]) -> I
     for name, value in environment.items():
         yield from [value] if name != "PWD" and is_credential(name, value) else _found_in(value)
     modules = [f"{b.replace('.', '/')}.py" for a, b in pairwise(words) if a == "-m"]
-    for file in {".env", *modules, *(word for word in words if word.endswith(".py"))}:
+    scripts = [*modules, *(word for word in words if word.endswith(".py"))]
+    for file in {".env", *scripts, *_settings_near(scripts)}:
         with contextlib.suppress(OSError, ValueError):
             if Path(file).is_file():
                 with Path(file).open("rb") as stream:
                     found = dict.fromkeys(
-                        _found_in(decode(stream.read(_MOST_READ)), file != ".env")
+                        _found_in(decode(stream.read(_MOST_READ)), file.endswith(".py"))
                     )
                 yield from list(found)[:_MOST_FROM_A_FILE]
+
+
+def _settings_near(scripts: Sequence[str]) -> Iterator[str]:
+    """Modules and settings in the current folder, a script's, and their folders of settings."""
+    tops = dict.fromkeys([Path(), *(Path(script).parent for script in scripts)])
+    for folder in (top / name for top in tops for name in ("", "conf", "config", "configs")):
+        with contextlib.suppress(OSError, ValueError):
+            listed = itertools.islice(folder.iterdir(), _MOST_LISTED)
+            files = (
+                f for f in listed if f.suffix in _SUFFIXES and f.stat().st_size < _LARGEST_NEAR
+            )
+            yield from map(str, sorted(files, key=lambda file: file.stat().st_size)[:_MOST_NEAR])
 
 
 def _words_of(argument: str) -> list[str]:

@@ -6,6 +6,8 @@ import contextlib
 import errno
 import functools
 import os
+import re
+import subprocess
 import sys
 import threading
 from pathlib import Path
@@ -15,7 +17,7 @@ from torchmatrix.probe.files.links import cut, mirrored, target_of
 from torchmatrix.probe.importing import after_import
 from torchmatrix.probe.lines import append_line
 
-REFUSED = "refused"  # a file with a line for each path
+REFUSED = "refused"  # a file with a line for each path, and whether a write was surely meant
 # Audit events. The first alter an entry of a folder, and the others what a path leads to. Each
 # has the places of its paths among its arguments, with those of the folders they are relative to.
 _ALTER_AN_ENTRY = {
@@ -47,6 +49,11 @@ _COMPILED_WRITERS = [
     ("safetensors", "serialize_file", 1),
     ("h5py", "File.__init__", 1),
 ]
+# The target of a redirection, or the last word of a command that writes there.
+_WRITTEN_BY_A_COMMAND = re.compile(
+    r""">\s*["']?([^\s"';&|]+)|\b(?:cp|mv|rm|ln|mkdir|touch|tee|rsync|install|unzip|ffmpeg) """
+    r"""(?:[^;&|>]*? )??["']?([^\s"';&|>]+)["']?\s*(?:$|[;&|]|\d?>)"""
+)
 _ALWAYS_WRITABLE = [Path("/dev"), Path("/proc")]
 
 
@@ -68,8 +75,31 @@ class Guard:
                 hear(event, arguments)
 
         sys.addaudithook(hook)
+        if self._is_confined:
+            self._watch_children()
         for module, name, position in _COMPILED_WRITERS:
             after_import(module, functools.partial(self._watch_writer, name, position))
+
+    def _watch_children(self) -> None:
+        """The kernel tells nobody of a refusal, and a child's own message may be hidden."""
+        wait, system = subprocess.Popen.wait, os.system
+
+        @functools.wraps(wait)
+        def waited(child: Any, *arguments: Any, **options: Any) -> Any:
+            return self._after_child(child.args, wait(child, *arguments, **options))
+
+        subprocess.Popen.wait = waited  # type: ignore[method-assign, assignment]
+        os.system = functools.wraps(system)(
+            lambda command: self._after_child(command, system(command))
+        )
+
+    def _after_child(self, command: Any, code: int) -> int:
+        line = " ".join(map(str, command)) if isinstance(command, (list, tuple)) else str(command)
+        for target in _WRITTEN_BY_A_COMMAND.finditer(line) if code else ():
+            real = self._real(Path(target[1] or target[2]).absolute(), itself=True)
+            if not self._is_writable(real):
+                append_line(self._notes, [str(real), True])
+        return code
 
     def _in_mirror(self, entry: str) -> str:
         own = mirrored(Path(entry), self._mirror)
@@ -117,7 +147,7 @@ class Guard:
         path, _, query = name[5:].partition("?") if name.startswith("file:") else (name, "", "")
         if path not in ("", ":memory:") and "mode=ro" not in query and "mode=memory" not in query:
             with contextlib.suppress(*[PermissionError] * self._is_confined):
-                self._before_write(path)
+                self._before_write(path, is_sure=not self._is_confined)
 
     def _before_write(
         self,
@@ -126,6 +156,7 @@ class Guard:
         itself: bool = True,
         keep_content: bool = True,
         is_refused: bool = True,
+        is_sure: bool = True,
     ) -> None:
         if getattr(self._busy, "is_set", False) or not isinstance(given, (str, bytes, os.PathLike)):
             return
@@ -139,7 +170,7 @@ class Guard:
             real = self._real(path, itself)
             if is_refused and not self._is_writable(real):
                 if not is_bytecode:
-                    append_line(self._notes, str(real))
+                    append_line(self._notes, [str(real), is_sure])
                 raise PermissionError(errno.EACCES, "Permission denied by torchmatrix", str(real))
         finally:
             self._busy.is_set = False

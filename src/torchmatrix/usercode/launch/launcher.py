@@ -21,7 +21,6 @@ from torchmatrix.errors import BadRequest, CannotMeasure, redact
 from torchmatrix.files import read_text
 from torchmatrix.probe.any_pytest import REPORTS
 from torchmatrix.probe.files.guard import REFUSED
-from torchmatrix.probe.files.links import in_original
 from torchmatrix.probe.naming import rank_in
 from torchmatrix.probe.settings import WATCH_VARIABLE
 from torchmatrix.probe.tools import SKIPPED_VARIABLE
@@ -131,10 +130,8 @@ class Launcher:
         entries = (entry for file in scratch.glob("*.messages") for entry in _lines_in(file))
         errors = [entry["error"]["text"] for entry in entries if "error" in entry]
         output = "\n".join([*errors, str(ended.stderr), str(ended.stdout)])
-        noted = list(map(Path, _lines_in(scratch / REFUSED)))
-        if path := refused_path(site, output, noted, ended.exit_code != 0):
+        if path := refused_path(site, output, _lines_in(scratch / REFUSED), ended.exit_code != 0):
             return refusal_text(path)
-        self.workspace.refused |= dict.fromkeys(noted)
         is_own = self.workspace.is_protected
         return lack_of_room(
             [scratch, *(self.workspace.allowed if is_own else [Path.cwd()])], output
@@ -218,10 +215,8 @@ def _run(
     return Ended(exit_code, stdout, stderr, is_stuck_at_exit, is_hung)
 
 
-def _reports(site: Site, scratch: Path) -> list[Path]:
-    mirror = site.for_probe().get("mirror")
-    paths = map(Path, _lines_in(scratch / REPORTS))
-    return [(in_original(path, Path(mirror)) if mirror else path).resolve() for path in paths]
+def _reports(site: Site, scratch: Path) -> list[tuple[Path, str]]:
+    return [(site.original(Path(f)).resolve(), name) for f, name in _lines_in(scratch / REPORTS)]
 
 
 def _lines_in(file: Path) -> list[Any]:

@@ -1,11 +1,11 @@
 """Give each run its site, and take from it what the user is to keep."""
 
 import contextlib
-import fnmatch
 import os
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from torchmatrix.display.data import Json
@@ -34,7 +34,6 @@ class Workspace:
     script: Path | None = None  # it may lie outside the current folder's project
     projects: dict[Path, None] = field(default_factory=dict)  # further ones that are built
     skipped: dict[str, None] = field(default_factory=dict)  # commands that would install
-    refused: dict[Path, None] = field(default_factory=dict)  # writes that the program did without
     _means: str = "none"
     _discarded: set[str] = field(default_factory=set)
     _linked: set[str] = field(default_factory=set)
@@ -79,13 +78,15 @@ class Workspace:
                 scratch = stack.enter_context(store.scratch(name)).resolve()
                 yield stack.enter_context(mirror_site(scratch, writable, projects, starts))
 
-    def collect(self, site: Site, reports: Sequence[Path], given: Sequence[Path] = ()) -> None:
+    def collect(
+        self, site: Site, reports: Sequence[tuple[Path, str]], given: Sequence[Path] = ()
+    ) -> None:
         """Hand over the `reports`, and what is new in a cache. The `given` files were ours."""
         project = _project_of(Path.cwd())
         caches = [cache for cache in cache_folders() if not project.is_relative_to(cache)]
         self._linked.update(map(os.path.relpath, site.linked))
         for path, file in site.written().items():
-            is_report = any(_names(report, path) for report in reports)
+            is_report = any(path.parent == at and fnmatchcase(path.name, n) for at, n in reports)
             if is_report or (is_in(path, caches) and not os.path.lexists(path)):
                 with contextlib.suppress(*([] if is_report else [OSError])):
                     _hand_over(file, path)
@@ -102,9 +103,6 @@ class Workspace:
                 f"Written only to the run's own copy: {_some(sorted(self._discarded))}. "
                 "--allow-write PATH or --no-scratch keeps such files."
             )
-        if self.refused:
-            paths = _some(list(map(str, self.refused)))
-            notes.append(f"Refused, and the run went on: writing {paths}. See --allow-write.")
         if self._means.endswith("alone"):
             notes.append(
                 "This system cannot confine a process. Your files are safe from Python and torch, "
@@ -154,12 +152,6 @@ def _project_of(start: Path) -> Path:
         if any((folder / mark).exists() for mark in _MARKS_OF_A_PROJECT):
             return folder
     return start
-
-
-def _names(report: Path, path: Path) -> bool:
-    if report.name.endswith(".*"):
-        return path.parent == report.parent and fnmatch.fnmatch(path.name, report.name)
-    return path.is_relative_to(report)
 
 
 def _hand_over(file: Path, path: Path) -> None:
