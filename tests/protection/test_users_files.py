@@ -223,7 +223,7 @@ def test_torchs_compiled_writers_reach_no_original(oldest, project, monkeypatch)
         from pathlib import Path
         model = torch.nn.Linear(2, 1)
         torch.jit.script(model).save("scripted.pt")
-        torch.jit.trace(torch.relu, torch.ones(1)).save("function.pt")
+        torch.jit.trace(lambda x: x + 1, torch.ones(1)).save("function.pt")
         torch.jit.load("scripted.pt"), torch.jit.load("function.pt")
         next(iter(torch.utils.data.DataLoader([1, 2], num_workers=1)))
         torch.save(model.state_dict(), Path("large.pt").resolve())

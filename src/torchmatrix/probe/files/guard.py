@@ -51,8 +51,8 @@ _COMPILED_WRITERS = [
 ]
 # The target of a redirection, or the last word of a command that writes there.
 _WRITTEN_BY_A_COMMAND = re.compile(
-    r""">\s*["']?([^\s"';&|]+)|\b(?:cp|mv|rm|ln|mkdir|touch|tee|rsync|install|unzip|ffmpeg) """
-    r"""(?:[^;&|>]*? )??["']?([^\s"';&|>]+)["']?\s*(?:$|[;&|]|\d?>)"""
+    r""">\s*["']?([^\s"';&|)]+)|\b(?:cp|mv|rm|ln|mkdir|touch|tee|rsync|install|unzip|ffmpeg) """
+    r"""(?:[^;&|>]*? )??["']?([^\s"';&|>)]+)["']?\s*(?:$|[;&|)]|\d?>)"""
 )
 _ALWAYS_WRITABLE = [Path("/dev"), Path("/proc")]
 
