@@ -11,10 +11,11 @@ import weakref
 from typing import Any, Callable
 
 import torch
+from torch import Tensor
 
 from torchmatrix.probe.check.calls import Call, Words
 from torchmatrix.probe.check.flags import Flagged, any_in, when
-from torchmatrix.probe.check.graph import Backward, tensors_in
+from torchmatrix.probe.check.graph import Backward, Gated, tensors_in
 from torchmatrix.probe.check.seeds import is_seeded, note_start
 from torchmatrix.probe.check.values import (
     elements_of,
@@ -63,8 +64,11 @@ def op(*names: str) -> list[str]:
 
 def needs_grad(call: Call, *values: Any) -> bool:
     """Whether the call joins a graph through one of these, by default through any argument."""
-    given = values or [call.arguments, call.keywords]
-    return call.grad_enabled and any(tensor.requires_grad for tensor in tensors_in(given))
+    if call.grad_enabled:
+        for tensor in tensors_in(values or (*call.arguments, call.keywords)):
+            if tensor.requires_grad:
+                return True
+    return False
 
 
 def edits_of(tensor: Any) -> Callable[[], int]:
@@ -88,9 +92,9 @@ def if_gradient_reaches(call: Call, elements: Any, words: Words) -> None:
     """Say `words` if backward brings a gradient to this mask of the result's elements."""
 
     def check(gradient: Any) -> Any:
-        arriving = None if gradient.is_sparse else elements_of(gradient)
-        is_comparable = arriving is not None and arriving.shape == elements.shape
-        return when(elements & arriving.ne(0) if is_comparable else elements, words)
+        if gradient.is_sparse or (arriving := elements_of(gradient)).shape != elements.shape:
+            return when(elements, words)
+        return when(elements & arriving.ne(0), words)
 
     if call.grad_enabled:
         _once_returned(call, lambda: call.on_gradient(call.result, check))
@@ -98,9 +102,8 @@ def if_gradient_reaches(call: Call, elements: Any, words: Words) -> None:
 
 def if_edited_before_backward(call: Call, tensor: Any, words: Words) -> None:
     """For a trigger with `after=True`: say `words` if backward finds `tensor` edited since."""
-    if isinstance(tensor, torch.Tensor) and needs_grad(call, call.result):
-        edits = edits_of(tensor)
-        call.on_backward(call.result, lambda _: edits() and words)
+    if isinstance(tensor, Tensor) and needs_grad(call, call.result):
+        call.on_backward(call.result, Gated(edits_of(tensor), words))
 
 
 def if_freed_by_earlier_backward(call: Call, words: Words) -> None:
@@ -118,7 +121,7 @@ def if_freed_by_earlier_backward(call: Call, words: Words) -> None:
 
 def is_on_cpu(value: Any, dtype: Any = None) -> bool:
     """Whether it is a tensor on the CPU, and if `dtype` is given, one of that."""
-    is_tensor = isinstance(value, torch.Tensor) and (dtype is None or value.dtype == dtype)
+    is_tensor = isinstance(value, Tensor) and (dtype is None or value.dtype is dtype)
     return is_tensor and value.device.type == "cpu"
 
 
@@ -146,7 +149,7 @@ def name_of(thing: Any) -> str:
     for candidate in gc.get_objects():
         if issubclass(type(candidate), torch.nn.Module):
             names.add(candidate)
-    names.scan([thing] if isinstance(thing, torch.Tensor) else [])
+    names.scan([thing] if isinstance(thing, Tensor) else [])
     return f"`{names.of_tensor(id(thing)) or type(thing).__name__}`"
 
 

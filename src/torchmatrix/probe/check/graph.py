@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import functools
 from collections import defaultdict
-from typing import Any, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Callable, Iterator
 
-import torch
+from torch import Tensor
+
+_HOLDERS = (list, tuple, dict)
 
 
 class Backward:
@@ -51,20 +54,33 @@ class Backward:
             pending += fresh
         return [node for node in self.graph if node in needed]
 
-    @property
+    @functools.cached_property
     def leaves(self) -> list[Any]:
         """The leaves whose `.grad` it adds to."""
         return [node.variable for node in self.nodes if _is_leafs(node)]
 
 
+@dataclass
+class Gated:
+    """A check for backward that asks only `gate()`. While all are shut, no graph is walked."""
+
+    gate: Callable[[], Any]
+    answer: Any
+
+    def __call__(self, _: Backward) -> Any:
+        return self.gate() and self.answer
+
+
 def tensors_in(value: Any) -> Iterator[Any]:
     """The tensors in lists, tuples and dicts. Reading any other iterable could use it up."""
-    if isinstance(value, torch.Tensor):
+    if isinstance(value, _HOLDERS):
+        for item in value.values() if isinstance(value, dict) else value:
+            if isinstance(item, Tensor):
+                yield item
+            elif isinstance(item, _HOLDERS):
+                yield from tensors_in(item)
+    elif isinstance(value, Tensor):
         yield value
-    elif isinstance(value, (list, tuple, dict)):
-        items: Iterable[Any] = value.values() if isinstance(value, dict) else value
-        for item in items:
-            yield from tensors_in(item)
 
 
 def _is_leafs(node: Any) -> bool:

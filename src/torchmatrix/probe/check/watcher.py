@@ -19,7 +19,7 @@ import torch
 from torchmatrix.probe import stopping
 from torchmatrix.probe.check.calls import Found, Locator, Place, Words
 from torchmatrix.probe.check.flags import Flagged, Flags
-from torchmatrix.probe.check.graph import Backward, tensors_in
+from torchmatrix.probe.check.graph import Backward, Gated, tensors_in
 from torchmatrix.probe.check.marks import Listener
 from torchmatrix.probe.check.memory import forget_everywhere
 from torchmatrix.probe.check.values import UnreadableError, unusual_kind_of
@@ -36,6 +36,7 @@ _NOTES = "torchmatrix"
 _SPOILT_VIEW = "is a view and its base or another view of its base has been modified"
 _WITHOUT_VALUES = ("torch.fx", "torch._subclasses")
 _CALLS_BETWEEN_READS = 10_000  # in a program that does not step
+_MOST_GATES = 500  # with more, as when a program keeps every loss, walking the graph is quicker
 
 
 @dataclass(eq=False)
@@ -75,7 +76,7 @@ class Watcher:
         self.step, self.backward_depth = 1, 0
         self._has_optimiser = self._has_pending_step = False
         self._thread = _Thread()
-        self._notes: weakref.WeakSet[_Note] = weakref.WeakSet()
+        self._notes: weakref.WeakValueDictionary[int, _Note] = weakref.WeakValueDictionary()
         self._settled: dict[Listener, set[object]] = defaultdict(set)
         self._left_out: set[str] = set()
         self._found: list[tuple[int, dict[str, Any]]] = []  # each with its answer's number
@@ -200,6 +201,8 @@ class Watcher:
         self._thread.asked = listener
         try:
             answer = ask(*arguments)
+            if answer is None or answer is False:
+                return
             if isinstance(answer, torch.Tensor):
                 raise TypeError("a trigger answers with `when(mask, words)`, not with a tensor")
             if answer:
@@ -307,9 +310,16 @@ class Watcher:
         return result
 
     def _ask_notes(self, call: Call) -> None:
-        for note in _notes_in(call.backward):
+        for note in _notes_in(call.backward) if self._may_a_note_answer() else ():
             if note.order == 1 and note.place not in self._settled.get(note.listener, ()):
                 self._ask(note.listener, note, note.check, call.backward)
+
+    def _may_a_note_answer(self) -> bool:
+        if len(self._notes) > _MOST_GATES:
+            return True
+        notes = (reference() for reference in self._notes.valuerefs())  # a thread may add one
+        checks = (note.check for note in notes if note and note.order == 1)
+        return any(not isinstance(check, Gated) or check.gate() for check in checks)
 
     def _pass_notes_on(self, call: Call, result: Any) -> None:
         backward = call.backward
@@ -319,7 +329,7 @@ class Watcher:
                 self._leave(replace(note, order=note.order - 1), nodes)
 
     def _leave(self, note: _Note, nodes: list[Any]) -> None:
-        self._notes.add(note)
+        self._notes[id(note)] = note
         for node in nodes:
             node.metadata.setdefault(_NOTES, []).append(note)
 
