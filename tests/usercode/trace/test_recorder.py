@@ -12,6 +12,7 @@ from torchmatrix.environments.requirements import Requirements
 from torchmatrix.environments.store import Store
 from torchmatrix.probe.equality import same
 from torchmatrix.usercode.launch.launcher import launcher_for
+from torchmatrix.usercode.launch.workspace import Workspace
 from torchmatrix.usercode.runs.script_runner import Script, run_once
 from torchmatrix.usercode.runs.steps import read_blocks
 
@@ -60,7 +61,7 @@ def test_a_recorded_tensor_does_not_pass_for_a_sequence(oldest, tmp_path):
 
 def run_traced(environment, path, *arguments, recording=None):
     store = Store()
-    with launcher_for(environment, store, Requirements()) as launcher:
+    with launcher_for(environment, store, Requirements(), (), Workspace(False)) as launcher:
         run = run_once(Script(path, arguments, timeout=600, trace=True), launcher, store, recording)
     assert run.exit_code == 0, str(run.printed["stderr"])
     return run
@@ -102,6 +103,31 @@ def test_the_light_log_of_a_million_steps_stays_small(oldest, tmp_path):
     assert len(steps) < 3400 and path.stat().st_size < 10**6
     assert steps[-1] > 0.99 * 10**6
     assert {70001, 70002, 70003} <= set(steps) and 70004 not in steps
+
+
+def test_the_light_log_reads_no_value_in_a_pass_and_reads_unusual_tensors(newest, tmp_path):
+    source = """
+        import torch
+        import torch.distributed as dist
+        from torch.distributed.tensor import Shard, distribute_tensor, init_device_mesh
+
+        dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+        sharded = distribute_tensor(torch.tensor([3.0]), init_device_mesh("cpu", (1,)), [Shard(0)])
+        weights = [torch.nn.Parameter(sharded), torch.nn.Parameter(torch.tensor([4.0]))]
+        optimizer = torch.optim.SGD(weights, lr=0, foreach=False)
+        rows = torch.nested.as_nested_tensor([weights[1][None]] * 2, layout=torch.jagged)
+        losses = [(6 * weights[0]).sum(), (4 * rows.clamp(min=0)).values().sum()]
+        plain = torch.ones(1, requires_grad=True).sum()
+        [loss.backward() for loss in losses]
+        with torch.autograd.profiler.profile() as profile:
+            plain.backward()
+        optimizer.step()
+        print(sum(event.name == "aten::item" for event in profile.function_events))
+        """
+    run = run_traced(newest, write(tmp_path / "s.py", source))
+    values = run.steps[""][0].values
+    assert (values["weights"][0], values["gradients"][0]) == (5, 10)
+    assert str(run.printed["stdout"]).endswith("0\n")
 
 
 DELICATE = "removes-itself|index-assignment"

@@ -53,7 +53,7 @@ def paired_elements_of(first: Any, second: Any) -> tuple[Any, Any]:
 
 def unusual_kind_of(tensor: Any) -> str | None:
     """A word for a tensor whose memory does not hold its values in the usual way."""
-    if getattr(type(tensor), "__torch_dispatch__", None) is not _NO_DISPATCH:
+    if is_wrapper(tensor):
         return f"`{type(tensor).__name__}`"
     if getattr(tensor, "is_nested", False):
         return "nested"
@@ -68,6 +68,11 @@ def unusual_kind_of(tensor: Any) -> str | None:
     except RuntimeError:
         return "batched"
     return None
+
+
+def is_wrapper(tensor: Any) -> bool:
+    """Whether its class computes for it, as for a `DTensor`, a jagged or a fake tensor."""
+    return getattr(type(tensor), "__torch_dispatch__", None) is not _NO_DISPATCH
 
 
 def _is_distributed(tensor: Any) -> bool:

@@ -9,12 +9,13 @@ from typing import Any, Iterator
 
 import torch
 
+from torchmatrix.probe.check.values import elements_of, is_wrapper
+
 GUARDS = [
     getattr(torch._C, name)
     for name in ("DisableTorchFunction", "_DisableTorchDispatch")
     if hasattr(getattr(torch._C, name, None), "__enter__")
 ]
-_NO_DISPATCH = getattr(torch.Tensor, "__torch_dispatch__", None)
 
 
 @contextlib.contextmanager
@@ -52,28 +53,32 @@ def is_ordinary(tensor: Any) -> bool:
         return False
 
 
-def plain(tensor: Any) -> Any:
-    """Its numbers as a dense tensor on the CPU, or None if it has none that can be read."""
+def plain(tensor: Any, device: str | None = "cpu") -> Any:
+    """Its numbers as a dense tensor, or None if it has none that can be read.
+
+    With no `device` they stay where they are.
+    """
     if is_ordinary(tensor):
         return tensor.data
-    if getattr(type(tensor), "__torch_dispatch__", None) is not _NO_DISPATCH:
-        return None
-    if getattr(tensor, "is_nested", False):
-        return None
     try:
-        dense = tensor.detach()
+        dense = elements_of(tensor) if is_wrapper(tensor) else tensor
+        if getattr(dense, "is_nested", False) or dense.is_meta:
+            return None
+        dense = dense.detach()
         dense = dense if dense.layout == torch.strided else dense.to_dense()
         dense = dense.dequantize() if dense.is_quantized else dense
         if hasattr(dense, "resolve_conj"):
             dense = dense.resolve_conj().resolve_neg()
-        dense = dense.cpu().contiguous()
+        dense = dense.to(device or dense.device).contiguous()
         return dense if dense.data_ptr() or not dense.numel() else None
-    except Exception:  # on the meta device, lazy, or inside vmap
+    except Exception:  # fake, lazy, or inside vmap
         return None
 
 
 def memory_of(tensor: Any) -> int:
     """A number that tensors share if they share memory. It is 0 where there is none."""
+    if is_wrapper(tensor):
+        return 0
     try:
         storage = (
             tensor.untyped_storage() if hasattr(tensor, "untyped_storage") else tensor.storage()
@@ -92,7 +97,7 @@ def version_of(tensor: Any) -> int:
 
 def describe(tensor: Any) -> tuple[dict[str, Any], Any]:
     """What a record holds of a tensor, and the dense copy or alias whose hash that is."""
-    dense = plain(tensor)
+    dense = None if is_wrapper(tensor) else plain(tensor)  # no other build could take a shard over
     about = {"dtype": str(tensor.dtype), "requires_grad": tensor.requires_grad}
     if dense is None:
         return {**about, "tensor": None, "device": tensor.device.type}, None

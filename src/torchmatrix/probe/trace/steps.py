@@ -10,12 +10,13 @@ from typing import Any, Iterable
 
 import torch
 
-from torchmatrix.probe.intercept.tensors import is_ordinary, plain, unseen
+from torchmatrix.probe.intercept.tensors import plain, unseen
 from torchmatrix.probe.journal import Journal
 
 # Blocks double in length with the run, so 100,000 steps take 2,500 lines and a million 3,300.
 _LINES_PER_DOUBLING = 256
 _MOST_SAMPLED = 1024  # of each tensor
+_MOST_WAITING = 64
 _DIRECTION_LENGTH = 2**16
 
 
@@ -28,7 +29,8 @@ class StepLog:
         self._closely = closely
         self._journal = journal
         self._totals: Counter[str] = Counter()
-        self._loss, self._pattern = 0.0, 0
+        self._losses: list[Any] = []  # they stay on their device until a line is written
+        self._pattern = 0
 
     def note(self, kind: str, detail: object = "") -> None:
         """Count an event. Its detail goes into a checksum, which must be equal on both builds."""
@@ -36,12 +38,11 @@ class StepLog:
         self._pattern = zlib.crc32(f"{kind} {detail}".encode(errors="replace"), self._pattern)
 
     def add_losses(self, roots: Iterable[Any]) -> None:
-        for root in roots:
-            if is_ordinary(root) and root.numel() == 1:
-                with unseen():
-                    self._loss += abs(root.item())
-            else:
-                self._loss += self._summary([root])[0]
+        with unseen():
+            for root in self._readable(roots):
+                self._losses.append(root.abs() if root.numel() == 1 else root.norm().view(1))
+            if len(self._losses) > _MOST_WAITING:
+                self._losses = [torch.cat(some).sum().view(1) for some in _by_device(self._losses)]
 
     def end_step(self, parameters: list[Any], rates: list[Any]) -> None:
         """Write a line if this step ends a block."""
@@ -50,10 +51,18 @@ class StepLog:
             self.write(parameters, rates)
 
     def write(self, parameters: list[Any], rates: list[Any], **more: object) -> None:
+        with unseen():
+            gradients = self._readable(p.grad for p in parameters if p.is_leaf)
+            sums = [
+                [_widest(torch.cat(some)).sum().expand(2) for some in _by_device(self._losses)],
+                list(map(_summary, _by_device(gradients))),
+                list(map(_summary, _by_device(self._readable(parameters)))),
+            ]
+            loss, (gradient, along_gradient), (weight, along_weight) = _totals(sums)
         values = {
-            "loss": [self._loss, self._loss],
-            "gradients": self._summary(p.grad for p in parameters if p.is_leaf),
-            "weights": self._summary(parameters),
+            "loss": loss,
+            "gradients": [math.sqrt(gradient), along_gradient],
+            "weights": [math.sqrt(weight), along_weight],
             "learning rates": [sum(map(float, rates))] * 2,
         }
         self._journal.write(
@@ -66,26 +75,53 @@ class StepLog:
                 **more,
             }
         )
-        self._loss, self._pattern = 0.0, 0
+        self._losses, self._pattern = [], 0
 
-    def _summary(self, tensors: Iterable[Any]) -> list[float]:
-        """The norm of them all, and a projection, which tells apart tensors of one norm."""
-        with unseen():
-            samples, squares = [torch.zeros(1, dtype=torch.float32, device="cpu")], 0.0
-            for tensor in tensors:
-                dense = tensor if tensor is None else plain(tensor)
-                if dense is None:
-                    self._totals["unread"] += tensor is not None and tensor.device.type != "meta"
-                    continue
+    def _readable(self, tensors: Iterable[Any]) -> list[Any]:
+        """Each as a flat tensor of floats, on its own device."""
+        found = []
+        for tensor in (tensor for tensor in tensors if tensor is not None):
+            dense = plain(tensor, device=None)
+            if dense is None:
+                self._totals["unread"] += tensor.device.type != "meta"
+            else:
                 flat = (torch.view_as_real(dense) if dense.is_complex() else dense).view(-1)
-                if flat.numel() > _MOST_SAMPLED:
-                    squares += flat.float().dot(flat.float()).item()
-                    flat = flat[:: flat.numel() // _MOST_SAMPLED | 1]
-                samples.append(flat if flat.dtype == torch.float32 else flat.float())
-            sample = torch.cat(samples).double()
-            norm = math.sqrt(squares + sample.dot(sample).item())
-            parts = sample.split(_DIRECTION_LENGTH)
-            return [norm, sum(part.dot(_direction()[: part.numel()]).item() for part in parts)]
+                found.append(flat if flat.dtype == torch.float32 else flat.float())
+        return found
+
+
+def _summary(tensors: list[Any]) -> Any:
+    """The sum of their squares, and a projection, which tells apart tensors of one norm."""
+    large = [flat.dot(flat).view(1) for flat in tensors if flat.numel() > _MOST_SAMPLED]
+    small = [flat for flat in tensors if flat.numel() <= _MOST_SAMPLED]
+    squares = _widest(torch.cat([*large, *([torch.cat(small).square()] if small else [])])).sum()
+    sample = _widest(torch.cat(list(map(_sampled, tensors))))
+    direction = _direction(sample.device, sample.dtype)
+    parts = (part.dot(direction[: part.numel()]) for part in sample.split(_DIRECTION_LENGTH))
+    return torch.stack([squares, functools.reduce(torch.add, parts)])
+
+
+def _sampled(flat: Any) -> Any:
+    return flat if flat.numel() <= _MOST_SAMPLED else flat[:: flat.numel() // _MOST_SAMPLED | 1]
+
+
+def _totals(sums: list[list[Any]]) -> list[list[float]]:
+    """Add up each list of pairs, with one transfer from each device."""
+    read: dict[int, list[float]] = {}
+    for pairs in _by_device([pair for some in sums for pair in some]):
+        read.update(zip(map(id, pairs), torch.stack(pairs).tolist()))
+    return [[sum(read[id(pair)][place] for pair in some) for place in (0, 1)] for some in sums]
+
+
+def _by_device(tensors: list[Any]) -> list[list[Any]]:
+    groups: dict[Any, list[Any]] = {}
+    for tensor in tensors:
+        groups.setdefault(tensor.device, []).append(tensor)
+    return list(groups.values())
+
+
+def _widest(tensor: Any) -> Any:
+    return tensor if tensor.device.type == "mps" else tensor.double()  # it has no float64
 
 
 def _next_draws() -> list[int]:
@@ -102,6 +138,7 @@ def next_draws(state: Any) -> list[int]:
 
 
 @functools.lru_cache(maxsize=None)
-def _direction() -> Any:
+def _direction(device: Any, dtype: Any) -> Any:
     """Cosines of a square have no period for a tensor's shape to fall in with."""
-    return (torch.arange(_DIRECTION_LENGTH, dtype=torch.float64, device="cpu") ** 2).cos()
+    squares = torch.arange(_DIRECTION_LENGTH, dtype=torch.float64, device="cpu") ** 2
+    return squares.cos().to(dtype).to(device)
