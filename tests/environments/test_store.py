@@ -119,7 +119,8 @@ def test_clearing_leaves_what_the_user_keeps_in_the_cache_folder(store, cache):
     add(store, "torch-a")
     fill(cache / "entries")
     fill(store.root / "staging" / "left-by-a-killed-run")
-    assert "Freed 2 MB" in torchmatrix("cache", "--clear").stdout
+    assert "Freed 1 MB" in torchmatrix("cache", "--clear").stdout
+    assert list((store.root / "staging").iterdir()) == []  # any command removes that first
     assert (cache / "entries" / "megabyte").exists()
 
 

@@ -37,7 +37,7 @@ def test_a_build_that_cannot_be_measured_exits_with_3(written, tmp_path):
 
 
 @pytest.mark.linux
-@pytest.mark.parametrize("command", ["matrix --cases", "run"])
+@pytest.mark.parametrize("command", ["matrix --cases", "run --no-scratch"])
 def test_an_interrupted_run_exits_with_130(cache, two, tmp_path, command):
     source = f"""
         import pathlib, time

@@ -11,7 +11,7 @@ from standins import THIS_PYTHON_ONLY, make_wheel
 from support import torchmatrix
 
 from torchmatrix.cli.main import main
-from torchmatrix.usercode.launch import launcher
+from torchmatrix.usercode.launch import patience
 
 pytestmark = pytest.mark.usefixtures("cache")
 
@@ -88,7 +88,11 @@ def test_a_script_that_differs_from_itself_is_not_called_changed(two):
         ("while True: print('on')", ["--timeout", "0.3"], "timed out after 0.3 s"),
         ("input()", [], "it waits for input at s.py:1"),
         ("import newer", [], "cannot read newer.py:1"),
-        ("import os; os.mkdir('checkpoint')", [], "non-deterministic: one run exits with code 0"),
+        (
+            "import os; os.mkdir('checkpoint')",
+            ["--no-scratch"],
+            "non-deterministic: one run exits with code 0",
+        ),
     ],
 )
 def test_what_cannot_be_measured_says_why(one, source, options, reason):
@@ -110,8 +114,8 @@ def test_a_process_that_hangs_after_the_script_has_ended_is_run_again(one, monke
             stuck = Stuck()
         """
     write("s.py", source)
-    monkeypatch.setattr(launcher, "_SECONDS_TO_EXIT", 2)
-    assert main(["run", "s.py", *one]) == 0
+    monkeypatch.setattr(patience, "_SECONDS_TO_EXIT", 2)
+    assert main(["run", "s.py", "--no-scratch", *one]) == 0
     assert "did not exit; it runs once more" in capsys.readouterr().err
 
 
@@ -124,7 +128,7 @@ def test_wild_output_is_bounded_and_harmless_and_no_child_is_left(one):
         os.abort()
         """
     write("s.py", source)
-    shown = torchmatrix("run", "s.py", *one).stdout
+    shown = torchmatrix("run", "s.py", "--no-scratch", *one).stdout
     assert len(shown) < 2000 and "\x1b" not in shown
     for text in (r"\xff\x1b[2J", "bytes left out", "| end", "crashes (SIGABRT)"):
         assert text in shown

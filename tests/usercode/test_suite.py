@@ -47,7 +47,8 @@ def two(tmp_path_factory, cache, monkeypatch):
 def test_groups_by_cause_and_outlives_a_crash(two):
     write("test_a.py", SUITE)
     write("test_b.py", "import torch\nassert torch.major == 2, 'too old'\ndef test_late(): pass")
-    done = torchmatrix("test", "-ra", *two, "--junitxml", "j.xml", "--out", "out", expect=1)
+    options = ["--junitxml", "j.xml", "--out", "out", "--no-scratch"]  # a file makes one flaky
+    done = torchmatrix("test", "-ra", *two, *options, expect=1)
     report = json.loads(Path("out/report.json").read_text())
     assert [(cause["tests"], cause["versions"]["failed"]) for cause in report["by_release"]] == [
         (["test_a.py::test_new[1]", "test_a.py::test_new[2]"], ["2.0.0"]),

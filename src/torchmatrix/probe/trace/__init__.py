@@ -1,4 +1,4 @@
-"""Record what torch does in a program that knows nothing of it. See docs/reference/trace.md.
+"""Record what torch does in a program that knows nothing of it. See docs/contributing/tracing.md.
 
 Every traced run keeps a light log of its steps (`steps.py`). To explain a difference, the older
 build then records each call with its inputs and effects (`record_calls.py`). The newer
