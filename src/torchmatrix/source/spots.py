@@ -39,7 +39,7 @@ def nodes_at(spot: Spot, call: str = "") -> list[ast.AST]:
     ending = [node for node in around if _extent(node)[2:] == (spot.end_line, spot.end_column)]
     exact = [node for node in ending if _extent(node)[:2] == (spot.line, spot.column)]
     if found := exact[-1:] or [n for n in ending if isinstance(n, ast.Call | ast.Attribute)][-1:]:
-        return [n for n in getattr(found[0], "names", ()) if last_name(n) == name] or found
+        return [n for n in getattr(found[0], "names", ()) if last_name(n) == name] or [*found]
     imports = [node for node in around if isinstance(node, ast.Import | ast.ImportFrom)]
     if aliases := [a for node in imports for a in node.names if a.name.rpartition(".")[2] == name]:
         return list(aliases)

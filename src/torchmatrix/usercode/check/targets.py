@@ -52,9 +52,9 @@ class Targets:
                 signature, is_itself = history.signatures[on], history.name == name
                 if signature is None or (is_itself and parameter and signature.refuses(parameter)):
                     answers.add(False)
-                elif is_itself and (parameter in signature.names or not parameter):
-                    answers.add(True if not signature.lacks else None)
-        return False if False in answers else True in answers or None
+                elif is_itself and not signature.lacks and parameter in ("", *signature.names):
+                    answers.add(True)
+        return all(answers) if answers else None
 
 
 def needed_by_cases(corpus: Corpus, builds: Sequence[Results]) -> list[ApiHistory]:
