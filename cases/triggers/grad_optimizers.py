@@ -2,10 +2,9 @@
 
 import weakref
 
-from torchmatrix.probe.check.conditions import name_of, parameters_of, tensors_in
+from torchmatrix.probe.check.conditions import name_of, parameters_of, tensors_in, uses_foreach
 from torchmatrix.probe.check.marks import noting, trigger, undetectable
 from torchmatrix.probe.check.memory import Memory
-from torchmatrix.probe.check.optimizers import steps_with_foreach
 from torchmatrix.probe.check.questions import of_call, only_if
 
 ADAMS = [f"torch.optim.{name}.step" for name in ("Adam", "AdamW", "Adamax", "NAdam", "RAdam")]
@@ -74,7 +73,7 @@ def maximize_with_weight_decay(call):
 
 def note_decayed(call, notes):
     for group in call.owner.param_groups:
-        if group.get("weight_decay") and not group.get("maximize") and steps_with_foreach(group):
+        if group.get("weight_decay") and not group.get("maximize") and uses_foreach(group):
             for parameter in (p for p in group["params"] if p.grad is not None):
                 notes[parameter] = call.place, (parameter.grad._cdata, parameter.grad._version)
 

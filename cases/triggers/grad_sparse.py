@@ -4,6 +4,7 @@ from typing import Iterator
 
 from torchmatrix.probe.check.conditions import needs_grad, uses_foreach
 from torchmatrix.probe.check.marks import trigger, undetectable
+from torchmatrix.probe.check.questions import of_call, only_if
 
 
 def has_sparse_gradient(group):
@@ -20,8 +21,8 @@ def sparse_foreach_groups(optimizer):
 def one_entry_is_read(call):
     """The entries of a sparse gradient that has only one are read without `coalesce()`."""
     if call.owner.is_sparse and call.owner._nnz() == 1:
-        is_direct = ".grad." in call.source and "coalesce" not in call.source
-        return is_direct and "it reads a sparse gradient with one entry, without `coalesce()`"
+        words = "it reads a sparse gradient with one entry, without `coalesce()`"
+        return only_if(words, of_call(call, "comes_from", "grad"))
     return None
 
 

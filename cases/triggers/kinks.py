@@ -62,7 +62,7 @@ def input_on_a_bound(call):
 def bound_has_dimensions(call):
     """A bound of `clamp` is a tensor with one dimension or more."""
     bounds = (call.argument(1, "min"), call.argument(2, "max"))
-    if any(torch.is_tensor(bound) and bound.dim() for bound in bounds) and not call.is_guarded:
+    if any(torch.is_tensor(bound) and bound.dim() for bound in bounds):
         return "a bound of `clamp` is a tensor"
     return None
 

@@ -14,7 +14,7 @@ from torchmatrix.probe.check.conditions import (
     when,
 )
 from torchmatrix.probe.check.marks import trigger
-from torchmatrix.probe.check.reading import program_lines
+from torchmatrix.probe.check.questions import no, of_call, only_if
 
 ATTENTION = "torch.nn.MultiheadAttention.__call__"
 FUNCTION = "torch.nn.functional.multi_head_attention_forward"
@@ -135,9 +135,10 @@ def is_causal_without_mask(call):
 @trigger("attention-bias-flag-covers-output", calls="torch.nn.MultiheadAttention", after=True)
 def attention_has_no_bias(call):
     """`MultiheadAttention` is built with `bias=False`, and its output's bias is not removed."""
-    is_removed = "out_proj.bias" in program_lines(3)
     has_bias = getattr(call.owner, "in_proj_bias", True) is not None
-    return not (has_bias or is_removed) and "it passes `bias=False`"
+    if has_bias:
+        return None
+    return only_if("it passes `bias=False`", no(of_call(call, "part_is_set", "bias")))
 
 
 def could_be_fused(call, dimensions):

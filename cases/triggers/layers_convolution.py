@@ -8,6 +8,7 @@ import torch
 
 from torchmatrix.probe.check.conditions import is_on_cpu, is_under_autocast
 from torchmatrix.probe.check.marks import noting, trigger
+from torchmatrix.probe.check.questions import no, of_call, only_if
 
 
 def functional(*names):
@@ -93,9 +94,11 @@ def flattens_permuted(call, kind):
     if kind not in PERMUTED or features.dim() != 4 or PERMUTED[kind] != (call.step, len(features)):
         return None
     sizes = sizes[0] if sizes and isinstance(sizes[0], (tuple, list)) else sizes
-    if call.is_torchs or "contiguous()" in call.source or {type(size) for size in sizes} != {int}:
+    if call.is_torchs or {type(size) for size in sizes} != {int}:
         return None
-    return merges_channels(features, sizes) and f"it flattens permuted images after a {kind}"
+    words = f"it flattens permuted images after a {kind}"
+    is_copied = of_call(call, "comes_from", "contiguous")
+    return merges_channels(features, sizes) and only_if(words, no(is_copied))
 
 
 @trigger("cpu-convolution-keeps-channels-last", calls=VIEW)
@@ -200,6 +203,6 @@ def scale_rounds_to_same_size(call):
 def output_padding_has_five_arguments(call):
     """The program calls `_output_padding` without the number of dimensions."""
     has_five = len(call.arguments) + len(call.keywords) == 6
-    if has_five and not (call.is_torchs or call.is_guarded):
+    if has_five and not call.is_torchs:
         return "it calls `_output_padding` with five arguments"
     return None

@@ -66,7 +66,7 @@ def keep_names_of_scripted_class(call):
 
 
 def uses_torchscript(call):
-    return not (call.is_torchs or call.is_guarded) and f"it uses `{call.name}`"
+    return not call.is_torchs and f"it uses `{call.name}`"
 
 
 @trigger("torchscript-is-deprecated", calls=SCRIPTING, cases=["scripting-a-function"])

@@ -116,7 +116,7 @@ def squares_overflow(call):
 @trigger("weight-norm-future-warning", calls="torch.nn.utils.weight_norm")
 def weight_norm_is_used(call):
     """`nn.utils.weight_norm` is called with no fallback."""
-    return not call.is_guarded and "it calls `nn.utils.weight_norm`"
+    return "it calls `nn.utils.weight_norm`"
 
 
 @trigger("sync-batch-norm-runs-on-cpu", calls="torch.nn.SyncBatchNorm.__call__")

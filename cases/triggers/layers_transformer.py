@@ -1,7 +1,6 @@
 """Triggers for the causes in causes/layers_transformer.toml."""
 
 import inspect
-import re
 
 import torch
 from torch import nn
@@ -14,8 +13,9 @@ from torchmatrix.probe.check.conditions import (
     values_of,
     when,
 )
+from torchmatrix.probe.check.functions import code_of
 from torchmatrix.probe.check.marks import trigger, undetectable
-from torchmatrix.probe.check.reading import code_of, source_of
+from torchmatrix.probe.check.questions import any_of, no, of_function, only_if
 
 ATTENTION = "torch.nn.MultiheadAttention.__call__"
 ENCODER = "torch.nn.TransformerEncoder.__call__"
@@ -94,11 +94,14 @@ def own_layer_gets_bool_mask(call):
     if not any(torch.is_tensor(mask) and mask.dtype == torch.bool for mask in masks):
         return None
     for layer in filter(has_own_forward, layers_of(call)[:1]):
-        source = source_of(layer)
-        is_used = re.search(r"masked_fill|~\s*\w*mask|mask\b[.\[]|\s=\s\w*mask\n", source)
-        is_torchs_attention = type(getattr(layer, "self_attn", None)) is nn.MultiheadAttention
-        if (is_used or not is_torchs_attention) and ".bool()" not in source:
-            return f"a bool mask is passed on to `{type(layer).__name__}`"
+        words = f"a bool mask is passed on to `{type(layer).__name__}`"
+        found = only_if(words, no(of_function(layer, "uses", "bool")))
+        if type(getattr(layer, "self_attn", None)) is not nn.MultiheadAttention:
+            return found
+        names = ("src_mask", "src_key_padding_mask")
+        return only_if(
+            found, any_of(of_function(layer, "does_more_than_pass_on", n) for n in names)
+        )
     return None
 
 
@@ -119,7 +122,7 @@ def suits_fast_path(layer):
         and getattr(attention, "batch_first", False)
         and getattr(attention, "num_heads", 1) % 2 == 0
         and getattr(attention, "in_proj_bias", None) is not None
-        and re.search("relu|gelu", repr(layer.activation), re.IGNORECASE) is not None
+        and any(name in repr(layer.activation).lower() for name in ("relu", "gelu"))
     )
 
 

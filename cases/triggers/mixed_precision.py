@@ -1,32 +1,28 @@
 """Autocast, the gradient scaler, and half precision on the CPU."""
 
-import re
-
 import torch
 
 from torchmatrix.probe.check.conditions import is_on_cpu, is_under_autocast
 from torchmatrix.probe.check.marks import noting, trigger
-from torchmatrix.probe.check.spelling import has_fallback
+from torchmatrix.probe.check.questions import no, of_call, only_if
 
 AMP_DECORATORS = [f"read torch.cuda.amp.{name}" for name in ("custom_fwd", "custom_bwd")]
 MULTIPLYING = ["torch.nn.functional.linear", "torch.addmm"]
 ONCE_IN_FLOAT32 = [f"torch.nn.functional.{name}" for name in ("gelu", "avg_pool2d", "dropout")]
 FLAGS = "torch.backends.cuda.cuBLASModule"
 CHOOSING = [f"{FLAGS}.__setattr__", "torch.set_float32_matmul_precision"]
-ONLY_AS_A_TYPE = re.compile(r"(\[|: |-> |isinstance\(.*)[\w.]*\.(GradScaler|autocast)\b(?!\()")
 TF32 = {"is_chosen": False}
 
 
 def by_name(call):
-    name = call.name.rpartition(" ")[2]
-    return not has_fallback(call, name.rpartition(".")[2]) and f"it uses `{name}`"
+    return f"it uses `{call.name.rpartition(' ')[2]}`"
 
 
 @trigger("cuda-amp-is-deprecated", calls="read torch.cuda.amp.autocast", cases=["cuda-autocast"])
 @trigger("cpu-amp-is-deprecated", calls="read torch.cpu.amp.autocast")
 def old_autocast_is_used(call):
-    """The program takes `autocast` from the device's own `amp` module."""
-    return not ONLY_AS_A_TYPE.search(call.source) and by_name(call)
+    """The program takes `autocast` from the device's own `amp` module, and uses it."""
+    return only_if(by_name(call), no(of_call(call, "is_only_named")))
 
 
 @trigger(
@@ -40,7 +36,7 @@ def old_scaler_is_used(call):
 @trigger("cuda-amp-is-deprecated", calls=AMP_DECORATORS, cases=["cuda-custom-fwd"])
 def old_decorator_is_used(call):
     """The program takes `custom_fwd` or `custom_bwd` from `torch.cuda.amp`."""
-    return by_name(call)
+    return old_autocast_is_used(call)
 
 
 @trigger("autocast-query-returns-dtype", calls="read torch.get_autocast_gpu_dtype")
@@ -55,7 +51,7 @@ def gpu_dtype_is_asked_for(call):
     calls=["read torch.amp.GradScaler", "import torch.amp.GradScaler"],
 )
 def device_scaler_is_used(call):
-    """The program names `torch.amp.GradScaler`, with no fallback."""
+    """The program names `torch.amp.GradScaler`."""
     return by_name(call)
 
 
@@ -63,7 +59,7 @@ def device_scaler_is_used(call):
 def device_is_named(call):
     """`torch.is_autocast_enabled` is given a device."""
     is_given = call.arguments or call.keywords
-    return is_given and not call.is_torchs and not call.is_guarded and "it names a device"
+    return is_given and not call.is_torchs and "it names a device"
 
 
 @trigger(

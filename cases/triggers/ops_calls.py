@@ -16,7 +16,7 @@ def steps_is_missing(call):
 def indexing_is_missing(call):
     """`meshgrid` is called without `indexing`, and with no fallback."""
     is_missing = call.keywords.get("indexing") is None
-    return is_missing and not call.is_guarded and "it does not pass `indexing`"
+    return is_missing and "it does not pass `indexing`"
 
 
 @trigger("cross-asks-for-dim", calls=op("cross"))
@@ -70,7 +70,7 @@ undetectable(
 )
 def names_are_used(call):
     """The program names the dimensions of a tensor, or reads their names, with no fallback."""
-    return not (call.is_torchs or call.is_guarded) and f"it uses `{call.name}`"
+    return not call.is_torchs and f"it uses `{call.name}`"
 
 
 @trigger(
@@ -87,7 +87,7 @@ def option_is_positional(call):
 def last_argument_is_a_tensor(call):
     """`_softmax_backward_data` is given a tensor as its last argument, with no fallback."""
     is_old = torch.is_tensor(call.argument(3, "self"))
-    return is_old and not call.is_guarded and "its last argument is a tensor"
+    return is_old and "its last argument is a tensor"
 
 
 @trigger("asarray-keeps-requires-grad", calls="torch.asarray")

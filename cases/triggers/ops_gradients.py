@@ -15,7 +15,7 @@ from torchmatrix.probe.check.conditions import (
     when,
 )
 from torchmatrix.probe.check.marks import trigger, undetectable
-from torchmatrix.probe.check.reading import program_lines
+from torchmatrix.probe.check.questions import of_call, only_if
 
 NORM = ["torch.norm", "torch.Tensor.norm"]
 LINALG_NORM = ["torch.linalg.norm", "torch.linalg.vector_norm"]
@@ -30,7 +30,7 @@ def grad_mode_decorates(call):
     """`set_grad_enabled` decorates a function with another mode than the present one."""
     if call.is_torchs or bool(call.argument(1, "mode")) == call.grad_enabled:
         return None
-    return call.source.lstrip().startswith("@") and "`set_grad_enabled` is used as a decorator"
+    return only_if("`set_grad_enabled` is used as a decorator", of_call(call, "is_decorator"))
 
 
 undetectable(
@@ -209,9 +209,11 @@ def divisor_needs_gradient(call):
 @trigger("lstsq-residuals-are-constants", calls="torch.linalg.lstsq", after=True)
 @trigger("lstsq-differentiates-residuals", calls="torch.linalg.lstsq", after=True)
 def residuals_are_read(call):
-    """`linalg.lstsq` needs a gradient and gives residuals, which the next lines name."""
+    """`linalg.lstsq` needs a gradient and gives residuals, which the program uses."""
     if call.result is not None and needs_grad(call) and call.result.residuals.numel():
-        return "residual" in program_lines(5) and "the program uses its residuals"
+        return only_if(
+            "the program uses its residuals", of_call(call, "field_is_used", "residuals", 1)
+        )
     return None
 
 

@@ -12,7 +12,7 @@ def spellings(*names):
 
 
 def is_called(call):
-    return not (call.is_torchs or call.is_guarded) and f"it calls `{call.name}`"
+    return not call.is_torchs and f"it calls `{call.name}`"
 
 
 @trigger("old-linear-algebra-warns", calls=spellings("symeig"), cases=["calling-symeig"])
@@ -105,13 +105,13 @@ def singular_value_is_tiny(call):
 def return_complex_is_missing(call):
     """`stft` of a real signal is called without `return_complex`."""
     is_missing = call.argument(9, "return_complex") is None and not call.input.is_complex()
-    return is_missing and not call.is_guarded and "it does not pass `return_complex`"
+    return is_missing and "it does not pass `return_complex`"
 
 
 @trigger("istft-needs-complex-input", calls=spellings("istft"))
 def spectrum_is_real(call):
     """`istft` is given a real tensor."""
-    return not (call.input.is_complex() or call.is_guarded) and "its input is not complex"
+    return not call.input.is_complex() and "its input is not complex"
 
 
 @trigger("istft-pads-to-length", calls=spellings("istft"))

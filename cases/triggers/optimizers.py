@@ -3,10 +3,9 @@
 import torch
 from torch import optim
 
-from torchmatrix.probe.check.conditions import name_of, needs_grad, parameters_of
+from torchmatrix.probe.check.conditions import name_of, needs_grad, parameters_of, uses_foreach
 from torchmatrix.probe.check.marks import noting, trigger, undetectable
 from torchmatrix.probe.check.memory import Memory
-from torchmatrix.probe.check.optimizers import steps_with_foreach
 from torchmatrix.probe.check.questions import of_call, only_if
 
 OPTIMIZER = "torch.optim.Optimizer"
@@ -270,7 +269,7 @@ def saved_state_has_other_dtype(call):
 @trigger("foreach-step-checks-dtypes", calls=[f"{name}.step" for name in ADAMS])
 def step_count_is_integer(call):
     """Adam steps with `foreach`, as on CUDA, and a `step` in its state is an integer tensor."""
-    if any(map(steps_with_foreach, call.owner.param_groups)):
+    if any(map(uses_foreach, call.owner.param_groups)):
         steps = (state.get("step") for state in call.owner.state.values())
         if any(torch.is_tensor(step) and not step.is_floating_point() for step in steps):
             return "a `step` in its state is an integer tensor"

@@ -11,8 +11,8 @@ from torchmatrix.probe.check.conditions import (
     values_of,
     when,
 )
+from torchmatrix.probe.check.functions import is_inside
 from torchmatrix.probe.check.marks import trigger, undetectable
-from torchmatrix.probe.check.reading import is_inside
 from torchmatrix.probe.processor import this_processor
 
 HALF = (torch.float16, torch.bfloat16)

@@ -41,8 +41,12 @@ def state_of(grad):
     return None if grad is None else (grad._cdata, grad._version)
 
 
+def is_told_how(call):
+    return (call.keywords or len(call.arguments) > 1) and "set_to_none" in call.given
+
+
 def cleared_by_default(call):
-    if "set_to_none" in call.given or call.is_torchs:
+    if is_told_how(call) or call.is_torchs:
         return iter(())
     return (p for p in parameters_of(call.owner) if p.is_leaf and GRAD(p) is not None)
 
@@ -50,7 +54,7 @@ def cleared_by_default(call):
 def idle(parameter):
     """Its note, if no gradient has arrived since it was cleared."""
     cleared = CLEARED.get(parameter)
-    if not cleared or cleared.is_reached:
+    if cleared is None or cleared.is_reached:
         return None
     grad = GRAD(parameter)
     if grad is None or state_of(grad) == cleared.left:
@@ -70,7 +74,7 @@ def if_still_zero(parameter, found):
 
 @noting("zero-grad-sets-none", calls=ZERO_GRAD)
 def note_cleared(call):
-    if "set_to_none" in call.given:
+    if is_told_how(call):
         for parameter in parameters_of(call.owner):
             CLEARED.forget(parameter)
     were_dense = [(p, not GRAD(p).is_sparse) for p in cleared_by_default(call)]
@@ -221,6 +225,8 @@ def gradient_is_a_view(call):
 @trigger("zero-grad-sets-none", calls=ZERO_GRAD, cases=["shared-memory-grad-after-zero-grad"])
 def gradient_is_in_shared_memory(call):
     """`zero_grad()` clears a gradient that is in shared memory."""
+    if call.step & (call.step - 1):  # asking is slow and sharing lasts, so only in 1, 2, 4, 8...
+        return None
     for grad in map(GRAD, itertools.islice(cleared_by_default(call), 1)):
         if not grad.is_sparse and grad.device.type == "cpu" and grad.is_shared():
             return "it clears a gradient that is in shared memory"

@@ -87,7 +87,9 @@ def is_computed_with(node: ast.AST) -> bool:
     """It is the object of a method, of an index or of an operator."""
 
     def is_object(use: ast.AST) -> bool:
-        is_operand = not isinstance(parent_of(use), ast.Compare) and any(getattr(parent_of(use), side, None) is use for side in ("left", "target"))
+        is_operand = not isinstance(parent_of(use), ast.Compare) and any(
+            getattr(parent_of(use), side, None) is use for side in ("left", "target")
+        )
         return is_operand or bool(attribute_of(use) or item_of(use))
 
     return any(map(is_object, aliases_of(node)))
@@ -100,6 +102,11 @@ def goes_to(node: ast.AST, *names: str) -> bool:
 
 def part_goes_to(node: ast.AST, *names: str) -> bool:
     return any(taker_of(one) in names for one in derived_from(node))
+
+
+def part_is_set(node: ast.AST, attribute: str) -> bool:
+    written = filter(is_written, derived_from(node))
+    return any(getattr(one, "attr", None) == attribute for one in written)
 
 
 def comes_from(node: ast.AST, name: str) -> bool:

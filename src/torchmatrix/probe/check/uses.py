@@ -9,25 +9,25 @@ from typing import Any, Sequence
 
 import torch
 
-from torchmatrix.probe.check.calls import Call
+from torchmatrix.probe.check.calls import Call, Found
 from torchmatrix.probe.check.marks import USES, Listener
+from torchmatrix.probe.check.questions import of_call, only_if
 
 
 def use_listeners(apis: Sequence[str]) -> list[Listener]:
-    def use_of(call: Call) -> str | None:
+    def use_of(call: Call) -> str | Found | None:
         """As JSON: the API, the number of positional arguments, and the keywords."""
-        if call.is_torchs or call.is_guarded:
+        if call.is_torchs:
             return None
         api = call.name.rpartition(" ")[2]
         if api != call.name:  # an import, which fails only if the API is missing
             return None if call.error else json.dumps([api, None, []])
         holder, found = _resolved(api)
-        if _goes_by_its_alias(call, api, found):
-            return None
         has_owner = isinstance(holder, type) or isinstance(found, type)
         if has_owner and not _is_its_own(call, holder, found):
             return None
-        return json.dumps([api, len(call.arguments) - has_owner, list(call.keywords)])
+        use = json.dumps([api, len(call.arguments) - has_owner, list(call.keywords)])
+        return only_if(use, of_call(call, "is_spelled", api)) if _has_alias(api, found) else use
 
     return [Listener(USES, [api, f"import {api}"], use_of) for api in apis]
 
@@ -41,11 +41,10 @@ def _resolved(api: str) -> tuple[Any, Any]:
     return holder, vars(holder).get(name)  # not what the watcher put on the module's class
 
 
-def _goes_by_its_alias(call: Call, api: str, found: Any) -> bool:
+def _has_alias(api: str, found: Any) -> bool:
     """`torch.autocast` is `torch.amp.autocast`, and a release may have only the first."""
     *_, module, name = api.split(".")
-    has_alias = module != "torch" and isinstance(found, type) and vars(torch).get(name) is found
-    return has_alias and f"{module}.{name}" not in call.source
+    return module != "torch" and isinstance(found, type) and vars(torch).get(name) is found
 
 
 def _is_its_own(call: Call, holder: Any, found: Any) -> bool:
