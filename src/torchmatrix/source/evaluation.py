@@ -113,9 +113,12 @@ class Evaluation:
                 return True
         return False
 
-    def name_of(self, node: ast.AST) -> str | None:
+    def chosen_name(self, node: ast.AST) -> str | None:
+        """What the node stands for, if that depends on the target."""
+        before = self._answers
         with contextlib.suppress(*_NO_VALUE):
-            return str(self._value(node, {}).name)
+            name = str(self._value(node, {}).name)
+            return name if self._answers > before else None
         return None
 
     def _truth(self, test: ast.expr) -> bool | None:
@@ -213,14 +216,19 @@ class Evaluation:
     ) -> Any:
         if is_own and self._target.has(f".{name}") is not None:
             full = f".{name}"
-        elif (owner := self._value(holder, names)) is None:
-            full = ""
         else:
-            full = f"{owner.name}.{name}"
-        is_there = bool(full) and self._has(full)
+            full = f"{self._holder(holder, names)}.{name}"
+        is_there = self._has(full)
         if how == "hasattr":
             return is_there
         return _Found(full) if is_there else self._value(default[0], names)
+
+    def _holder(self, node: ast.AST, names: Locals) -> str:
+        """To `hasattr`, `getattr(torch, "amp", None)` is `torch.amp`, be that there or not."""
+        match node:
+            case ast.Call(ast.Name("getattr"), [outer, ast.Constant(name), ast.Constant(None)]):
+                return f"{self._holder(outer, names)}.{name!s}"
+        return str(self._value(node, names).name)
 
     def _attribute(self, holder: Any, name: str) -> Any:
         match holder:

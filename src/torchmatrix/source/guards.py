@@ -70,7 +70,7 @@ def _reason(node: ast.AST, call: str, target: Target, *, is_innermost: bool) -> 
     if last_name(node) == "hasattr":
         return "only asks whether the name exists"
     if call.startswith("read ") and isinstance(node, ast.Attribute) and not full_name(node):
-        chosen = evaluation.name_of(node)  # as in `amp = torch.amp if ... else torch.cuda.amp`
-        if chosen and chosen != call.removeprefix("read ") and target.has(chosen):
+        chosen = evaluation.chosen_name(node)  # `amp = torch.amp if ... else torch.cuda.amp`
+        if chosen and chosen != call.removeprefix("read "):
             return f"takes `{chosen}`"
     return None
