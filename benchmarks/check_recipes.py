@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 import torchmatrix
+from torchmatrix.corpus.firings import firings_in
 from torchmatrix.corpus.triggers import load_triggers
 from torchmatrix.probe.check.starting import JOURNAL
 
@@ -47,7 +48,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("python", help="an interpreter that has torch 1.13 or later")
     entries = entries_under_every_trigger(parser.parse_args().python)
-    found = {(f["at"], f["cause"]): f["what"] for e in entries if (f := e.get("found"))}
+    found = {(one.at, one.cause): one.what for one in firings_in(entries)}
     wanted = marked()
     problems = [f"{at}: missed [{cause}]" for at, cause in sorted(wanted - found.keys())]
     problems += [f"{at}: [{c}] {what}" for (at, c), what in found.items() if (at, c) not in wanted]

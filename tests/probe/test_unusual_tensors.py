@@ -10,6 +10,7 @@ from support import ROOT
 
 from torchmatrix.corpus.triggers import load_triggers
 from torchmatrix.probe.check.starting import JOURNAL
+from torchmatrix.source.answers import answer
 
 PROGRAMS = Path(__file__).with_name("unusual_programs.py")
 MARKS = {
@@ -31,6 +32,7 @@ def watched(environment, program, folder):
         for line in journal.read_text().splitlines():
             for kind, entry in json.loads(line).items():
                 entries.setdefault(kind, []).append(entry)
+    entries["found"] = [one for one in entries["found"] if all(map(answer, one["asks"]))]
     return list(map(json.loads, printed.splitlines())), entries
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import inspect
-import sys
 import threading
 from dataclasses import dataclass
 from types import FrameType, GeneratorType
@@ -94,15 +93,6 @@ class Call:
             self.arguments = (*self.arguments[:position], value, *self.arguments[position + 1 :])
         else:
             self.keywords[name] = value
-
-    @property
-    def source(self) -> str:
-        return __import__("linecache").getline(self.caller.f_code.co_filename, self.caller.f_lineno)
-
-    @property
-    def is_guarded(self) -> bool:
-        guards = sys.modules["torchmatrix.probe.check.guards"]
-        return bool(guards.is_guarded(self.caller.f_code.co_filename, self.caller.f_lineno))
 
     @property
     def is_torchs(self) -> bool:
