@@ -18,7 +18,7 @@ from torchmatrix.corpus.measuring.measurement import Measurement
 from torchmatrix.corpus.measuring.probing import Probe
 from torchmatrix.display.live import LiveProgress
 from torchmatrix.environments.environment import Environment
-from torchmatrix.environments.overlays import probe_overlay
+from torchmatrix.environments.probe_copy import probe_overlay
 from torchmatrix.environments.store import Store
 from torchmatrix.errors import CannotMeasure
 from torchmatrix.probe.cases import Case

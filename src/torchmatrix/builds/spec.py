@@ -1,5 +1,6 @@
 """What `--torch` means."""
 
+import functools
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -96,6 +97,7 @@ def upcoming(preview: str, available: Collection[Version]) -> list[Version]:
     return sorted((r for r in available if preview_of(r) == preview and r > latest), reverse=True)
 
 
+@functools.cache
 def minor_of(release: Version) -> str:
     return f"{release.major}.{release.minor}"
 

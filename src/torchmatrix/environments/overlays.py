@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-import shutil
 import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -16,10 +15,11 @@ from torchmatrix.builds.spec import preview_of
 from torchmatrix.environments import frozen, uv
 from torchmatrix.environments.environment import Environment
 from torchmatrix.environments.pins import LEFT_OUT, pins_for
+from torchmatrix.environments.probe_copy import probe_overlay
 from torchmatrix.environments.requirements import Requirements, name_in
 from torchmatrix.environments.store import Store
 from torchmatrix.errors import CannotMeasure
-from torchmatrix.files import PACKAGE, hash_of_files, short_hash
+from torchmatrix.files import short_hash
 from torchmatrix.protection.site import Site
 
 _UNPACKED_PER_BYTE = 4
@@ -168,20 +168,6 @@ def _domain_libraries(torch: Version) -> list[str]:
     audio = f"{0 if torch.major == 1 else torch.major}.{torch.minor + 1}"
     dev = ".dev0" if torch.is_devrelease else ""  # which lets the resolver take their nightlies
     return [f"torchvision>=0.5{dev},<0.{vision + 1}", f"torchaudio>=0.4{dev},<{audio}"]
-
-
-def probe_overlay(store: Store) -> contextlib.AbstractContextManager[Path]:
-    """A copy of the probe, since the folder that holds it holds the host's other packages too."""
-    files = [PACKAGE / "__init__.py", *sorted((PACKAGE / "probe").rglob("*.py"))]
-    files.append(PACKAGE / "probe" / "empty.ini")
-
-    def make(target: Path) -> None:
-        for file in files:
-            copy = target / file.relative_to(PACKAGE.parent)
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, copy)
-
-    return store.use(f"probe-{hash_of_files(files)}", make)
 
 
 def _pytest(environment: Environment, store: Store) -> contextlib.AbstractContextManager[Path]:

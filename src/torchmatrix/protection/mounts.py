@@ -7,11 +7,19 @@ import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 _NEW_MOUNTS, _NEW_USERS = 0x00020000, 0x10000000
 _BIND, _RECURSIVE, _ONE_WAY = 0x1000, 0x4000, 0x80000
 _MOUNT_SETATTR, _AT_CURRENT_FOLDER, _AT_RECURSIVE = 442, -100, 0x8000
 _SHARED_MEMORY = Path("/dev/shm")
+
+
+def main(settings: Mapping[str, Any], _: object) -> None:
+    """As a trial: print which layers can be laid."""
+    laid = lay_overlays(settings["layers"], settings["writable"])
+    os.write(1, b"\0".join(map(os.fsencode, laid)))
+    os._exit(0)
 
 
 def lay_overlays(layers: Mapping[str, str], writable: Sequence[str]) -> list[str]:

@@ -89,8 +89,7 @@ def _try_layers(needed: Sequence[Path], scratch: Path) -> list[Path] | None:
     # A layer's top needs no copy, so one of its own gets a folder past its foreign parents.
     plain = OverlaySite(scratch, (), layers)
     layers = sorted({*layers, *(p for p in wanted if is_in(p, layers) and plain.refuses(p))})
-    # With no command, the warden says which layers it could lay.
-    trial = processes.run(OverlaySite(scratch, [scratch], layers).warden())
+    trial = processes.run(OverlaySite(scratch, [scratch], layers).warden(module="mounts"))
     laid = [Path(name) for name in trial.stdout.split("\0") if name and not trial.returncode]
     return laid if all(is_in(path, laid) for path in needed) else None
 

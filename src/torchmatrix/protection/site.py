@@ -11,11 +11,12 @@ from typing import Any
 
 from torchmatrix.files import PACKAGE
 
+FAILED, FAILURE = 125, "torchmatrix cannot start it: "  # how the warden ends if it cannot
 # Isolated, since it gets the variables and the folder of the program that it starts.
 _START_WARDEN = (
     "import json, sys; settings = json.loads(open(sys.argv[1], 'rb').read()); "
     "sys.path[:] = settings['modules']; "
-    "from torchmatrix.protection.warden import main; main(settings, sys.argv[2:])"
+    "from torchmatrix.protection.{module} import main; main(settings, sys.argv[2:])"
 )
 
 
@@ -30,16 +31,17 @@ class Site:
     # What the system says of a write that this kind of site does not let through.
     words_of_refusal = r"(?!)"
 
-    def warden(self, folder: Path | None = None) -> list[str]:
+    def warden(self, folder: Path | None = None, module: str = "warden") -> list[str]:
         """What goes before a command, to run it here. It starts in `folder`, or in the user's."""
         settings = self.confinement() | {
             "folder": str(folder or self.path(Path.cwd())),
             "host": os.getpid(),
+            "on_failure": [FAILED, FAILURE],
             "modules": [*map(os.path.abspath, sys.path[1:]), str(PACKAGE.parent)],
         }
         file = self.scratch / "warden.json"
         file.write_text(json.dumps(settings), encoding="ascii")
-        return [sys.executable, "-I", "-S", "-c", _START_WARDEN, str(file)]
+        return [sys.executable, "-I", "-S", "-c", _START_WARDEN.format(module=module), str(file)]
 
     def confinement(self) -> dict[str, Any]:
         """Settings for warden.py."""

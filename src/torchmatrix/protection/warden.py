@@ -9,7 +9,6 @@ import subprocess
 import sys
 import threading
 import time
-import uuid
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -18,13 +17,12 @@ import psutil
 from torchmatrix.protection.mounts import lay_overlays
 from torchmatrix.protection.sandbox import confined
 
-FAILED, FAILURE = 125, "torchmatrix cannot start it: "
 _MARK_VARIABLE = "TORCHMATRIX_LAUNCH"
 _SIGNAL_ON_PARENTS_DEATH, _DUMP_CORE, _ADOPT_ORPHANS = 1, 4, 36  # options of prctl
 
 
 def main(settings: dict[str, Any], command: list[str]) -> NoReturn:
-    mark = os.environ[_MARK_VARIABLE] = uuid.uuid4().hex
+    mark = os.environ[_MARK_VARIABLE] = os.urandom(16).hex()
     try:
         host = psutil.Process(settings["host"])
         command = _confine(settings, command)
@@ -32,8 +30,9 @@ def main(settings: dict[str, Any], command: list[str]) -> NoReturn:
         prepare = _die_with_us if sys.platform == "linux" else None
         program = subprocess.Popen(command, cwd=settings["folder"], preexec_fn=prepare)
     except (OSError, psutil.Error) as error:
-        print(f"{FAILURE}{error}", file=sys.stderr)
-        sys.exit(FAILED)
+        code, words = settings["on_failure"]
+        print(f"{words}{error}", file=sys.stderr)
+        sys.exit(code)
     threading.Thread(target=_outlive, args=(host, mark), daemon=True).start()
     code = _wait(program)
     _end_all(mark)
@@ -51,9 +50,6 @@ def _confine(settings: dict[str, Any], command: list[str]) -> list[str]:
     laid = []
     if "layers" in settings:
         laid = lay_overlays(settings["layers"], settings["writable"])
-        if not command:
-            os.write(1, b"\0".join(map(os.fsencode, laid)))
-            os._exit(0)
         for path, file in settings["added"].items():
             Path(path).parent.mkdir(parents=True, exist_ok=True)
             Path(path).unlink(missing_ok=True)

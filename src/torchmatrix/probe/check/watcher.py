@@ -25,6 +25,7 @@ from torchmatrix.probe.check.memory import forget_everywhere
 from torchmatrix.probe.check.values import UnreadableError, unusual_kind_of
 from torchmatrix.probe.intercept.call import Call
 from torchmatrix.probe.intercept.compiling import passing_by
+from torchmatrix.probe.intercept.frames import module_of
 from torchmatrix.probe.intercept.interceptor import CAPTURED, COMPILED, STEP
 from torchmatrix.probe.intercept.tensors import GUARDS, is_transformed
 from torchmatrix.probe.journal import Journal, Places, both_ends
@@ -105,12 +106,14 @@ class Watcher:
 
     def make(self, call: Call) -> Any:
         """Make a call, with its triggers asked before and after it."""
-        if self._thread.asked:
+        if self._thread.asked or _is_an_optimisers_arithmetic(call):
             return call.run()
         if is_transformed():
             self.leave_out("calls under `torch.func` or `jit.trace`", "they cannot be read")
             return call.run()
-        if type(call.owner).__module__.startswith(_WITHOUT_VALUES):
+        if (home := type(call.owner).__module__).startswith(_WITHOUT_VALUES):
+            if not home.startswith("torch.fx"):  # a traced graph is watched when it runs
+                self._leave_out_values("fake")
             return call.run()
         call.reader, call.grad_enabled, name = self, torch.is_grad_enabled(), call.name
         before, after = self.listeners[name]
@@ -374,6 +377,12 @@ class _Unseen:
         while self._guards:
             self._guards.pop().__exit__(None, None, None)
         self._thread.asked = None
+
+
+def _is_an_optimisers_arithmetic(call: Call) -> bool:
+    """The triggers are asked about its step as a whole."""
+    is_in_place = call.kind == "method" and call.name[-2:] != "__" and call.name[-1] == "_"
+    return is_in_place and module_of(call.caller).startswith("torch.optim.")
 
 
 def _nodes_of(tensors: Any) -> list[Any]:

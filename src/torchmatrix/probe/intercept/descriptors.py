@@ -12,7 +12,14 @@ from typing import Any
 from torchmatrix.probe.intercept import imports
 from torchmatrix.probe.intercept.call import Watch, make
 from torchmatrix.probe.intercept.compiling import is_compiling, passing_by
-from torchmatrix.probe.intercept.frames import PROGRAM, module_of, outwards, takes_stand_ins, whose
+from torchmatrix.probe.intercept.frames import (
+    PROGRAM,
+    module_of,
+    outwards,
+    owner_of_module,
+    takes_stand_ins,
+    whose,
+)
 from torchmatrix.probe.intercept.stand_ins import (
     BindingStandIn,
     Disguised,
@@ -66,9 +73,12 @@ class Attribute:
             self.get, self.set = inherited.__get__, inherited.__set__  # type: ignore[method-assign]
 
     def __get__(self, thing: Any, kind: Any = None) -> Any:
-        if thing is None or not (self.reads and _is_heard(frame := sys._getframe(1))):
-            return self.get(thing, kind)
-        return make(self.reads, self.get, (thing, kind), {}, frame)
+        frame = sys._getframe(1)
+        # torch reads `.grad` many times in a step, so that is settled first.
+        is_programs = owner_of_module(frame.f_globals.get("__name__")) is PROGRAM
+        if is_programs and thing is not None and self.reads and _is_heard(frame):
+            return make(self.reads, self.get, (thing, kind), {}, frame)
+        return self.get(thing, kind)
 
     def __set__(self, thing: Any, value: Any) -> None:
         if self.writes and _is_heard(frame := sys._getframe(1)):

@@ -6,11 +6,8 @@ import shutil
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
 
 from torchmatrix.environments.environment import Environment
-from torchmatrix.environments.overlays import users_overlays
 from torchmatrix.environments.requirements import Requirements
 from torchmatrix.environments.store import Store
 from torchmatrix.protection.site import is_in
@@ -27,8 +24,15 @@ def installed(
 
     An editable install needs those, such as a `_version.py` or a compiled module.
     """
+    if not wanted.packages:
+        yield [], {}
+        return
+    # `check` starts sooner without these.
+    from torchmatrix.builds.listing import local_path
+    from torchmatrix.environments.overlays import users_overlays
+
     addresses = (found for line in wanted.packages for found in _FILE_ADDRESS.findall(line))
-    folders = {one: path for one in addresses if (path := _path_of(one)).is_dir()}
+    folders = {one: path for one in addresses if (path := local_path(one).resolve()).is_dir()}
     with contextlib.ExitStack() as stack:
         if not (folders and workspace.is_protected):
             yield stack.enter_context(users_overlays(environment, store, wanted)), {}
@@ -47,7 +51,3 @@ def installed(
                 if is_in(path, list(folders.values())) and ".git" not in path.parts:
                     built[path] = Path(shutil.move(file, kept / str(number)))
         yield overlays, built
-
-
-def _path_of(address: str) -> Path:
-    return Path(url2pathname(urlsplit(address).path)).resolve()

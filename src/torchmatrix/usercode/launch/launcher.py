@@ -14,7 +14,7 @@ from typing import Any
 from torchmatrix import processes
 from torchmatrix.builds.build import Offer
 from torchmatrix.environments.environment import Environment
-from torchmatrix.environments.overlays import probe_overlay
+from torchmatrix.environments.probe_copy import probe_overlay
 from torchmatrix.environments.requirements import Requirements, name_in
 from torchmatrix.environments.store import Store
 from torchmatrix.errors import BadRequest, CannotMeasure, redact
@@ -25,9 +25,8 @@ from torchmatrix.probe.naming import rank_in
 from torchmatrix.probe.settings import WATCH_VARIABLE
 from torchmatrix.probe.tools import SKIPPED_VARIABLE
 from torchmatrix.probe.watching import EXIT_MARK
-from torchmatrix.protection import warden
 from torchmatrix.protection.refusals import lack_of_room, refusal_text, refused_path
-from torchmatrix.protection.site import Site
+from torchmatrix.protection.site import FAILED, FAILURE, Site
 from torchmatrix.usercode.launch.building import installed
 from torchmatrix.usercode.launch.capture import Capture, Printed
 from torchmatrix.usercode.launch.commands import write_commands, write_installers
@@ -125,7 +124,7 @@ class Launcher:
         return ended
 
     def _obstacle(self, ended: Ended, site: Site, scratch: Path) -> str | None:
-        if ended.exit_code == warden.FAILED and warden.FAILURE in str(ended.stderr):
+        if ended.exit_code == FAILED and FAILURE in str(ended.stderr):
             return f"{processes.last_line(str(ended.stderr))}; --no-scratch runs it unprotected"
         entries = (entry for file in scratch.glob("*.messages") for entry in _lines_in(file))
         errors = [entry["error"]["text"] for entry in entries if "error" in entry]
