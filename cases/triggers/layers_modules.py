@@ -6,7 +6,7 @@ import sys
 import torch
 from torch import nn
 
-from torchmatrix.probe.check.calls import package_of
+from torchmatrix.probe.check.answers import package_of
 from torchmatrix.probe.check.conditions import tensors_in
 from torchmatrix.probe.check.marks import noting, trigger, undetectable
 

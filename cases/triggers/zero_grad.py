@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import torch
 
-from torchmatrix.probe.check.calls import Place
+from torchmatrix.probe.check.answers import Place
 from torchmatrix.probe.check.conditions import elements_of, name_later, name_of, parameters_of, when
 from torchmatrix.probe.check.marks import noting, trigger
 from torchmatrix.probe.check.memory import Memory

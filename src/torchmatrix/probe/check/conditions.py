@@ -13,17 +13,18 @@ from typing import Any, Callable
 import torch
 from torch import Tensor
 
-from torchmatrix.probe.check.calls import Call, Words
+from torchmatrix.probe.check.answers import Words
 from torchmatrix.probe.check.flags import Flagged, any_in, when
 from torchmatrix.probe.check.graph import Backward, Gated, tensors_in
 from torchmatrix.probe.check.seeds import is_seeded, note_start
-from torchmatrix.probe.check.values import (
+from torchmatrix.probe.intercept.call import Call
+from torchmatrix.probe.intercept.names import Names, parameters_of
+from torchmatrix.probe.intercept.values import (
     elements_of,
     paired_elements_of,
     unusual_kind_of,
     values_of,
 )
-from torchmatrix.probe.intercept.names import Names, parameters_of
 
 __all__ = [
     "BACKWARD",

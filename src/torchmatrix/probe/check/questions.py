@@ -12,8 +12,9 @@ from pathlib import Path
 from types import CodeType
 from typing import Any, Iterable, Tuple
 
-from torchmatrix.probe.check.calls import Call, Found, Place, Words
+from torchmatrix.probe.check.answers import Found, Place, Words
 from torchmatrix.probe.check.functions import code_of, parameter_of
+from torchmatrix.probe.intercept.call import Call
 from torchmatrix.probe.journal import Places
 
 Question = Tuple[Any, ...]

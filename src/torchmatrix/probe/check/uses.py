@@ -9,9 +9,10 @@ from typing import Any, Sequence
 
 import torch
 
-from torchmatrix.probe.check.calls import Call, Found
+from torchmatrix.probe.check.answers import Found
 from torchmatrix.probe.check.marks import USES, Listener
 from torchmatrix.probe.check.questions import of_call, only_if
+from torchmatrix.probe.intercept.call import Call
 
 
 def use_listeners(apis: Sequence[str]) -> list[Listener]:

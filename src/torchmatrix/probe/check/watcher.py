@@ -17,17 +17,17 @@ from typing import Any, Callable, Iterable, NamedTuple
 import torch
 
 from torchmatrix.probe import stopping
-from torchmatrix.probe.check.calls import Found, Locator, Place, Words
+from torchmatrix.probe.check.answers import Found, Locator, Place, Words
 from torchmatrix.probe.check.flags import Flagged, Flags
 from torchmatrix.probe.check.graph import Backward, Gated, tensors_in
 from torchmatrix.probe.check.marks import Listener
 from torchmatrix.probe.check.memory import forget_everywhere
-from torchmatrix.probe.check.values import UnreadableError, unusual_kind_of
 from torchmatrix.probe.intercept.call import Call
 from torchmatrix.probe.intercept.compiling import passing_by
 from torchmatrix.probe.intercept.frames import module_of
 from torchmatrix.probe.intercept.interceptor import CAPTURED, COMPILED, STEP
 from torchmatrix.probe.intercept.tensors import GUARDS, is_transformed
+from torchmatrix.probe.intercept.values import UnreadableError, unusual_kind_of
 from torchmatrix.probe.journal import Journal, Places, both_ends
 
 BACKWARDS = ("torch.autograd.backward", "torch.autograd.grad")

@@ -9,7 +9,7 @@ from typing import Any, Iterator
 
 import torch
 
-from torchmatrix.probe.check.values import elements_of, is_wrapper
+from torchmatrix.probe.intercept.values import elements_of, is_wrapper
 
 GUARDS = [
     getattr(torch._C, name)

@@ -7,7 +7,6 @@ from pathlib import Path
 from types import FrameType
 from typing import Any, Callable, NamedTuple, Union
 
-from torchmatrix.probe.intercept.call import Call as Call
 from torchmatrix.probe.intercept.frames import module_of, programs_frames
 from torchmatrix.probe.journal import Places
 
