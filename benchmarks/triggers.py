@@ -13,9 +13,14 @@ from torchmatrix.display.live import LiveProgress
 from torchmatrix.errors import TorchmatrixError
 
 
+def places_of(declared):
+    for one in declared:
+        yield from (one.file.stem.removesuffix("_triggers"), one.file.parent.name)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help="causes, or stems of trigger files (default: all)")
+    parser.add_argument("names", nargs="*", help="causes, stems or areas (default: all)")
     parser.add_argument("--words", action="store_true", help="show what each trigger says")
     parser.add_argument(
         "--all-cases", action="store_true", help="run every case under them, on every build"
@@ -29,11 +34,10 @@ def main():
         chosen = [
             cause
             for cause, declared in triggers.by_cause.items()
-            if triggers.can_detect(cause)
-            and name in (None, cause, *(d.file.stem for d in declared))
+            if triggers.can_detect(cause) and name in (None, cause, *places_of(declared))
         ]
         if not chosen:
-            parser.error(f"{name} is neither a trigger file nor a cause that has a trigger")
+            parser.error(f"{name} is no cause, stem or area that has a trigger")
         causes |= dict.fromkeys(chosen)
     with LiveProgress(assume_yes=options.yes) as progress:
         offers = select_builds(BuildOptions.read(vars(options)).request(), progress).offers

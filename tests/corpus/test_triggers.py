@@ -70,7 +70,8 @@ def test_the_trial_passes_a_true_trigger_and_fails_those_that_are_not(oldest, ne
             """`cos` is called."""
             return "it is called"
         '''
-    (tmp_path / "loose.py").write_text(textwrap.dedent(source))
+    (tmp_path / "area").mkdir()
+    (tmp_path / "area" / "loose_triggers.py").write_text(textwrap.dedent(source))
     triggers, true = load_triggers(tmp_path), "cumprod-saves-output"
     triggers.by_cause[true] = TRIGGERS.by_cause[true]
     request = Request(torch=f"{OLDEST},{NEWEST}", sources=configured_sources())

@@ -34,7 +34,7 @@ def is_called(call):
 
 
 def trigger_file(name):
-    return Path(f"cases/triggers/{name}.py")
+    return Path(f"cases/ops/{name}_triggers.py")
 
 
 @pytest.fixture
@@ -44,7 +44,6 @@ def checkout(tmp_path, monkeypatch):
     monkeypatch.setattr("torchmatrix.files.PACKAGE", tmp_path / "src" / "torchmatrix")
     for name in ("sin", "cos"):
         write_cases(Path(f"cases/ops/test_{name}.py"), CASE.replace("NAME", name))
-        trigger_file(name).parent.mkdir(exist_ok=True)
         trigger_file(name).write_text(TRIGGER.replace("NAME", name))
     git = ["git", "-c", "user.name=a", "-c", "user.email=a@example.com"]
     for arguments in (["init"], ["add", "cases"], ["commit", "--no-gpg-sign", "-m", "Cases"]):
@@ -62,7 +61,7 @@ def test_only_what_a_change_can_reach_is_tried(checkout):
         ("cases/ops/test_sin.py", "# Prose", set()),
         ("cases/ops/test_sin.py", "    observe('more')", {"sin"}),
         (trigger_file("cos"), "LIMIT = 1", {"cos"}),
-        ("cases/ops/shared_conditions.py", "pass", {"sin", "cos"}),
+        ("cases/ops/trigger_helpers.py", "pass", {"sin", "cos"}),
         ("src/torchmatrix/probe/check/watcher.py", "pass", {"sin", "cos"}),
         ("src/torchmatrix/probe/intercept/calls.py", "pass", {"sin", "cos"}),
         ("src/torchmatrix/source/guards.py", "pass", {"sin", "cos"}),

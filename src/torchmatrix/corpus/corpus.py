@@ -21,6 +21,8 @@ from torchmatrix.text import at_most
 
 Table = TypeVar("Table")
 
+_LIBRARIES = "libraries.toml"
+
 
 class Cause(msgspec.Struct, forbid_unknown_fields=True):
     """One change in torch that explains what some cases show."""
@@ -131,8 +133,10 @@ def load_corpus(paths: Sequence[Path] = ()) -> Corpus:
     """The cases in these folders and files, by default those that ship with torchmatrix."""
     ours = shipped("cases")
     folders = [ours, *filter(Path.is_dir, paths)]
-    libraries = _read_tables((p for f in folders for p in f.glob("**/libraries.toml")), Library)
-    causes = _read_tables((p for f in folders for p in f.glob("causes/*.toml")), Cause)
+    libraries = _read_tables((p for f in folders for p in f.glob(f"**/{_LIBRARIES}")), Library)
+    causes = _read_tables((p for p in ours.glob("*/*.toml") if p.name != _LIBRARIES), Cause)
+    # Beside a user's tests, a toml file may be anything.
+    causes |= _read_tables((p for f in paths for p in f.glob("causes/*.toml")), Cause)
     cases: dict[str, Case] = {}
     reader = CaseReader()
     for file in dict.fromkeys(file for path in paths or [ours] for file in _case_files(path)):

@@ -10,6 +10,8 @@ from torchmatrix.errors import BadRequest
 from torchmatrix.files import read_text, shipped
 from torchmatrix.probe.cases import Case
 
+TRIGGER_FILES = "*/*_triggers.py"  # in each area, beside the cases of the same stem
+
 
 @dataclass(frozen=True)
 class Detection:
@@ -56,7 +58,7 @@ class Triggers:
 
 def load_triggers(folder: Path | None = None) -> Triggers:
     triggers = Triggers()
-    for file in sorted((folder or shipped("cases") / "triggers").glob("*.py")):
+    for file in sorted((folder or shipped("cases")).glob(TRIGGER_FILES)):
         try:
             for detection in _read(file):
                 triggers.by_cause.setdefault(detection.cause, []).append(detection)

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from torchmatrix.corpus.findings import Findings
+from torchmatrix.corpus.triggers import TRIGGER_FILES
 from torchmatrix.display.data import to_json
 from torchmatrix.display.output_folder import is_stamped, stamp_output, write_output
 from torchmatrix.files import PACKAGE, hash_of_files, shipped, short_hash
@@ -40,7 +41,7 @@ def _inputs(findings: Findings) -> list[object]:
     """All that a report is made from, torchmatrix's own code and templates included."""
     corpus = findings.corpus
     code = [path for path in PACKAGE.rglob("*.*") if path.suffix in (".py", ".html", ".css", ".js")]
-    code += shipped("cases").glob("triggers/*.py")
+    code += shipped("cases").glob(TRIGGER_FILES)
     return [
         findings.results,
         [(c.id, c.title, c.path, c.fault, c.digest) for c in corpus.cases.values()],

@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 import importlib.util
+import sys
 from dataclasses import dataclass
+from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import Any, Callable, Collection, Sequence, TypeVar
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 USES = "uses"  # stands in place of a cause, for what `uses.py` notes
+
+# The folder of the cases, as a package. Under this name the triggers and the helpers that they
+# import count as ours, so their own calls of torch are not watched.
+_PACKAGE = "torchmatrix.triggers"
 
 _declared: list[Listener] = []
 
@@ -63,8 +69,12 @@ def undetectable(cause: str, reason: str, *, cases: Sequence[str] = ()) -> None:
 
 
 def load_listeners(file: Path, causes: Collection[str]) -> list[Listener]:
-    # Under this name its code counts as ours, so its own calls of torch are not watched.
-    spec: Any = importlib.util.spec_from_file_location(f"torchmatrix.triggers.{file.stem}", file)
+    if _PACKAGE not in sys.modules:
+        root = ModuleSpec(_PACKAGE, None, is_package=True)
+        sys.modules[_PACKAGE] = importlib.util.module_from_spec(root)
+    sys.modules[_PACKAGE].__path__ = [str(file.parents[1])]
+    name = f"{_PACKAGE}.{file.parent.name}.{file.stem}"
+    spec: Any = importlib.util.spec_from_file_location(name, file)
     _declared.clear()
     spec.loader.exec_module(importlib.util.module_from_spec(spec))
     return [listener for listener in _declared if listener.cause in causes]
