@@ -5,8 +5,6 @@ from urllib.parse import parse_qs
 
 from packaging.requirements import Requirement
 
-from torchmatrix.builds.listing import local_path
-
 # Parts of conda or of a Linux distribution. PyPI lacks them, or has other versions or namesakes.
 _OF_THE_SYSTEM = re.compile(
     r"pkg-resources|mkl-(fft|random|service)|(ana)?conda(-[\w-]+)?|(lib)?mamba(py)?|menuinst"
@@ -29,6 +27,8 @@ def is_gone(url: str | None) -> bool:
     if not url or not url.startswith("file:///") or "${" in url:
         return False
     try:
+        from torchmatrix.builds.listing import local_path  # `check` starts sooner without it
+
         return not local_path(url).exists()
     except OSError:  # another user's home
         return True

@@ -2,5 +2,5 @@
 
 The interceptor hands the few calls that the wanted triggers name to `watcher.py`, which
  asks the triggers and writes down what they find. The trigger files in
-`cases/triggers/` use `marks.py`, `calls.py`, `conditions.py` and `memory.py`.
+`cases/` use `marks.py`, `calls.py`, `conditions.py` and `memory.py`.
 """

@@ -74,16 +74,12 @@ class Locator:
 
     def _spot_of(self, frame: FrameType) -> Spot:
         file = self._places.path_of(frame.f_code.co_filename)
-        positions = getattr(frame.f_code, "co_positions", tuple)()
+        positions: Any = getattr(frame.f_code, "co_positions", tuple)()
         line, *rest = next(itertools.islice(positions, frame.f_lasti // 2, None), [None])
         return Spot(file, line, *rest) if line else Spot(file, frame.f_lineno)
 
 
 def _library_line(frame: FrameType) -> str:
-    parts, package = Path(frame.f_code.co_filename).parts, package_of(frame)
+    parts, package = Path(frame.f_code.co_filename).parts, module_of(frame).partition(".")[0]
     start = max((i for i, part in enumerate(parts) if part == package), default=-1)
     return f"{'/'.join(parts[start:])}:{frame.f_lineno}"
-
-
-def package_of(frame: FrameType) -> str:
-    return module_of(frame).partition(".")[0]

@@ -402,7 +402,7 @@ _WALK = Listener("", (), walking_the_graph)
 
 def describe_fault(error: Exception) -> str:
     frames = traceback.extract_tb(error.__traceback__)
-    own = [f for f in frames if Path(f.filename).parent.name == "triggers"] or frames
+    own = [f for f in frames if f.filename.endswith("_triggers.py")] or frames
     place = f"{Path(own[-1].filename).name}:{own[-1].lineno}"
     return both_ends(f"{type(error).__name__} at {place}: {error}").splitlines()[0]
 

@@ -69,7 +69,8 @@ class Attribute:
         self.name, self._inherited = name, inherited
         self.reads: list[Watch] = []
         self.writes: list[Watch] = []
-        if inspect.isdatadescriptor(inherited):
+        self._is_stored_by_class = bool(inspect.isdatadescriptor(inherited))
+        if self._is_stored_by_class:
             self.get, self.set = inherited.__get__, inherited.__set__  # type: ignore[method-assign]
 
     def __get__(self, thing: Any, kind: Any = None) -> Any:
@@ -87,7 +88,7 @@ class Attribute:
             self.set(thing, value)
 
     def __delete__(self, thing: Any) -> None:
-        if inspect.isdatadescriptor(self._inherited):
+        if self._is_stored_by_class:
             self._inherited.__delete__(thing)
         elif vars(thing).pop(self.name, ABSENT) is ABSENT:
             raise AttributeError(self.name)

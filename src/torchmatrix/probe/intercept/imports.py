@@ -22,7 +22,7 @@ last_star: list[tuple[int, int]] = []  # the frame and the line of the last `imp
 
 
 def watch_imports() -> None:
-    original = builtins.__import__
+    original: Any = builtins.__import__
 
     def watched(
         name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
@@ -51,5 +51,6 @@ def watch_imports() -> None:
 
 def stop_watching_imports() -> None:
     """A hook that the program has put over ours stays."""
-    if type(builtins.__import__) is Disguised:
-        builtins.__import__ = inside(builtins.__import__)
+    current: Any = builtins.__import__
+    if type(current) is Disguised:
+        builtins.__import__ = inside(current)

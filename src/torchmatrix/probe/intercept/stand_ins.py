@@ -18,6 +18,7 @@ class Disguised:
     """
 
     __slots__ = ("__call__", "__weakref__", "_original")
+    __call__: Callable[..., Any]
 
     def __init__(self, original: Any, call: Callable[..., Any]) -> None:
         _set_original(self, original)
