@@ -18,8 +18,8 @@ from torchmatrix.environments.store import Store
 from torchmatrix.progress import Progress
 
 WORKLOAD = Path(__file__).resolve().with_name("workload.py")
-STEPS = {"resnet": 40, "transformer": 80, "toy": 5000}
-GOAL_RATIO, GOAL_START = 1.2, 1
+# The model, its steps, and the most that `check` may cost against a plain run.
+WORK = [("resnet", 40, 1.1), ("transformer", 80, 1.1), ("toy", 5000, 1.5), ("toy", 50_000, 1.5)]
 
 
 class Bench:
@@ -28,7 +28,7 @@ class Bench:
     def __init__(self, python: Path, options: list[str], folder: Path) -> None:
         self._plain = [python, WORKLOAD]
         self._check = [sys.executable, "-m", "torchmatrix", "check", WORKLOAD, *options]
-        self._check += ["--python", python, "--"]
+        self._check += ["--python", python, "--allow-write", folder, "--"]
         self._stopwatch = Stopwatch(folder, {"OMP_NUM_THREADS": "1"})
 
     def seconds(self, model: str, steps: int, times: int) -> list[float]:
@@ -65,9 +65,9 @@ def main() -> None:
         bench.seconds("toy", 1, 1)  # this writes the bytecode
         ours, plain = bench.seconds("toy", 1, given.times)
         print(f"One step: {ours:.2f} s against {plain:.2f} s, so {ours - plain:.2f} s to start")
-        for model, steps in STEPS.items():
+        for model, steps, goal in WORK:
             ours, plain = bench.seconds(model, steps, given.times)
-            verdict = "met" if ours <= GOAL_RATIO * plain + GOAL_START else "missed"
+            verdict = f"{ours / plain:.2f} times, {'met' if ours <= goal * plain else 'missed'}"
             print(f"{model}, {steps} steps: {ours:.1f} s against {plain:.1f} s ({verdict})")
         for steps in (2000, 20_000):
             print(f"Peak memory in {steps} steps of toy: {bench.megabytes('toy', steps)} MB")

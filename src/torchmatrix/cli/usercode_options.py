@@ -73,7 +73,7 @@ class ScriptOptions(Options):
         type=_pattern,
     )
     expect_error: bool = flag(
-        "the error is what you compare, so a script that fails on every build is no hole"
+        "the error is what you compare, so a script may fail on every build"
     )
     beside: _ScriptPackageOptions
     launch: LaunchOptions
