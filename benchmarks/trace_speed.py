@@ -38,6 +38,7 @@ def runs_of(model: str, steps: int, options: list[str]) -> tuple[float, list[lis
     runs = defaultdict(list)
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "torchmatrix", "run", script, *options]
+        command += ["--allow-write", folder]
         seconds = Stopwatch(Path(folder), {}).seconds([*command, "--", model, str(steps), "runs"])
         lines = Path(folder, "runs").read_text().splitlines()
         for version, took, megabytes in map(str.split, lines):

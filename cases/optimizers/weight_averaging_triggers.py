@@ -5,6 +5,7 @@ from torchmatrix.probe.check.functions import is_inside
 from torchmatrix.probe.check.marks import noting, trigger
 from torchmatrix.probe.check.memory import Memory
 from torchmatrix.probe.check.questions import of_call, only_if
+from torchmatrix.probe.intercept.values import values_of
 
 AVERAGED = "torch.optim.swa_utils.AveragedModel"
 UPDATE_BN = "torch.optim.swa_utils.update_bn"
@@ -16,7 +17,8 @@ WITHOUT_FUNCTION = Memory()  # averaged models that were given no `avg_fn`
 def note_buffers(call):
     if call.owner in BEHIND or getattr(call.owner, "use_buffers", False):
         return
-    pairs = zip(call.owner.module.buffers(), call.given["model"].buffers())
+    models = call.owner.module, call.given["model"]
+    pairs = zip(*(map(values_of, model.buffers()) for model in models))
     if any(not torch.equal(kept, current.to(kept.device)) for kept, current in pairs):
         BEHIND[call.owner] = call.place
 

@@ -103,16 +103,18 @@ def test_test_where_all_pass(written, two):
 
 @pytest.mark.linux
 def test_explore(cache, tmp_path):
-    # The corpus has this error at this boundary, which makes the finding a known one.
-    error = (
-        "Trying to backward through the graph a second time "
-        "(or directly access saved tensors after they have already been freed)"
-    )
-    builds = lenient_standin(tmp_path, "1.13.1") + lenient_standin(tmp_path, "2.0.1", error)
+    builds = lenient_standin(tmp_path, "1.13.1") + lenient_standin(tmp_path, "2.0.1", "no way")
     builds += broken_standin(tmp_path, "2.1.0")
     found = json_of("explore", *builds, "--programs", 5, "--all", "--out", "out", expect=3)
     assert_printed_and_stored("json/explore", found, "out/findings.json")
     assert list(Path("out").glob("test_explored_*.py"))
+
+
+@pytest.mark.slow
+def test_a_known_finding_of_explore(oldest, newest):
+    """It takes a trigger to know one, and so a real torch."""
+    found = json_of("explore", "--torch", f"{OLDEST},{NEWEST}", "--programs", 40, "--all")
+    assert_kept("json/explore-known", fields(found))
 
 
 @pytest.mark.linux
