@@ -49,6 +49,11 @@ runs:
       env:
         HOST_PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
+        # Outside /opt/hostedtoolcache, this Python finds its libpython only through this variable.
+        case "$HOST_PYTHON" in
+          /opt/hostedtoolcache/*) ;;
+          *) export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}${HOST_PYTHON%/*}/../lib" ;;
+        esac
         "$HOST_PYTHON" -m venv "$RUNNER_TEMP/torchmatrix"
         programs="$RUNNER_TEMP/torchmatrix/bin"
         if [ "$RUNNER_OS" = Windows ]; then programs="$RUNNER_TEMP/torchmatrix/Scripts"; fi
@@ -65,7 +70,13 @@ runs:
         ARGS: ${{ inputs.args }}
         FAIL_ON: ${{ inputs.fail-on }}
         BASELINE: ${{ inputs.baseline }}
+        HOST_PYTHON: ${{ steps.python.outputs.python-path }}
+        TORCHMATRIX_IN_ACTION: "1"
       run: |
+        case "$HOST_PYTHON" in
+          /opt/hostedtoolcache/*) ;;
+          *) export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}${HOST_PYTHON%/*}/../lib" ;;
+        esac
         programs="$RUNNER_TEMP/torchmatrix/bin"
         if [ "$RUNNER_OS" = Windows ]; then programs="$RUNNER_TEMP/torchmatrix/Scripts"; fi
         report="$RUNNER_TEMP/torchmatrix-report"

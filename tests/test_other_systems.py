@@ -1,6 +1,7 @@
 """macOS and Windows, simulated. These show the way that the code takes, and nothing more."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -14,6 +15,8 @@ from support import ROOT, cells, torchmatrix, write_cases
 
 from torchmatrix.environments.pins import pins_for
 from torchmatrix.probe.plan import probe_command
+from torchmatrix.usercode.launch.commands import write_installers
+from torchmatrix.usercode.launch.programs import Command
 
 # No `torch.distributed`, and no permission to list any folder above the cases.
 RESTRICTED = """
@@ -39,6 +42,34 @@ def test_windows_keeps_numpy_1_for_longer(monkeypatch):
 
     assert with_numpy_1("win32") == ["2.2.2", "2.3.0", "2.4.0"]
     assert with_numpy_1("linux") == with_numpy_1("darwin") == ["2.2.2"]
+
+
+def test_on_windows_cmd_reads_a_command_and_finds_installers_that_do_nothing(tmp_path, monkeypatch):
+    command = Command("python train.py")
+    with monkeypatch.context() as patch:
+        patch.setattr(shutil, "which", lambda name: f"C:/{name}.exe")
+        patch.setattr(sys, "platform", "win32")
+        patch.setenv("COMSPEC", "cmd.exe")
+        started = command.start(["a b"], tmp_path)
+        write_installers(tmp_path / "installers")
+    assert (started.shell, started.flag) == ("cmd.exe", "/c")
+    assert Path(started.line).read_text() == '@python train.py "a b"\n'
+    assert "pip.exe" not in (tmp_path / "installers/pip.cmd").read_text()
+    conda = (tmp_path / "installers/conda.cmd").read_text()
+    assert conda.index('=="install" goto skip') < conda.index('call "C:/conda.exe"')
+
+
+@pytest.mark.linux
+@pytest.mark.parametrize("cache_of_tools", ["/opt/hostedtoolcache", "/__w/_tool"])
+def test_the_action_finds_libpython_in_a_container(cache_of_tools):
+    python = f"{cache_of_tools}/Python/3.11.9/x64/bin/python"
+    steps = yaml.safe_load((ROOT / "action.yml").read_bytes())["runs"]["steps"]
+    for script in (step["run"] for step in steps if "run" in step):
+        start = f'{script.partition("esac")[0]}esac; echo "$LD_LIBRARY_PATH"'
+        variables = os.environ | {"HOST_PYTHON": python, "LD_LIBRARY_PATH": "/mine"}
+        found = subprocess.check_output(["bash", "-c", start], env=variables, text=True).strip()
+        ours = [] if "hosted" in python else [f"{cache_of_tools}/Python/3.11.9/x64/lib"]
+        assert list(map(os.path.normpath, found.split(":"))) == ["/mine", *ours]
 
 
 def test_no_case_uses_the_store_that_windows_lacks():

@@ -86,6 +86,28 @@ def test_a_command_gets_the_python_of_the_build(two):
 
 
 @in_cache
+def test_uv_run_syncs_nothing_and_runs_on_the_build(two):
+    write("pyproject.toml", "[project]\nname = 'mine'\nversion = '1'\ndependencies = ['absent']")
+    write("sub/vars", "A=7")
+    write(
+        "sub/s.py", "import os, sys, torch\nprint(os.environ.get('A'), torch.major, sys.argv[1:])"
+    )
+    line = "uv run --locked -p 3.9 --with rich python sub/s.py run; "
+    line += "uv -q run --directory=sub --env-file vars --extra gpu s.py -m; uv run -m sub.s"
+    report = json_of("run", "--command", line, *two[:2], "--no-scratch")
+    assert report["groups"][0]["stdout"] == "None 1 ['run']\n7 1 ['-m']\nNone 1 []\n"
+    assert report["skipped_commands"] == ["uv run --with rich"]
+    assert report["files"]["created"] == []
+
+
+@pytest.mark.slow
+def test_a_notebook_runs_on_the_ipython_of_colab(oldest, tmp_path):
+    notebook = write_notebook(tmp_path / "n.ipynb", "%time x = 6\n[x]", "x;  # hidden", "!echo 7")
+    report = json_of("run", notebook, "--python", oldest.python, "--with", "ipython==7.34.0")
+    assert (report["groups"][0]["stdout"], report["groups"][0]["error"]) == ("[6]\n7\n", None)
+
+
+@in_cache
 def test_an_error_counts_though_the_shell_goes_on(two):
     write("s.py", "import torch\nassert torch.major == 1, 'too new'")
     (change,) = json_of("run", "--command", "python s.py; true", *two)["changes"]

@@ -72,9 +72,7 @@ class ScriptOptions(Options):
         "text in the output that does not count, such as 'run id .*'; repeatable",
         type=_pattern,
     )
-    expect_error: bool = flag(
-        "the error is what you compare, so a script may fail on every build"
-    )
+    expect_error: bool = flag("the error is what you compare, so a script may fail on every build")
     beside: _ScriptPackageOptions
     launch: LaunchOptions
     result: ResultOptions

@@ -7,7 +7,9 @@ from __future__ import annotations
 
 import ast
 import asyncio
+import contextlib
 import inspect
+import io
 import json
 import linecache
 import os
@@ -15,11 +17,11 @@ import re
 import shutil
 import subprocess
 import sys
+import tokenize
 from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from IPython.core.displayhook import DisplayHook
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import no_var_expand
 from IPython.display import display
@@ -41,7 +43,8 @@ class _Shell(InteractiveShell):  # type: ignore[misc]
 
     def system(self, cmd: str) -> None:
         """Without a terminal, which would change what the command prints."""
-        command, shell = self.var_expand(cmd, depth=1), shutil.which("bash")
+        command = self.var_expand(cmd, depth=1)
+        shell = None if sys.platform == "win32" else shutil.which("bash")
         self.user_ns["_exit_code"] = subprocess.call(command, shell=True, executable=shell)
 
     def showtraceback(self, *_: Any, **__: Any) -> None:
@@ -82,8 +85,19 @@ def _execute_for_magic(shell: Any, source: str, lines_below: int) -> Any:
 
 
 def _show(value: object, source: str) -> None:
-    if value is not None and not DisplayHook.semicolon_at_end_of_expression(source.rstrip() + "\n"):
+    if value is not None and not _ends_with_semicolon(source):
         display(value)
+
+
+def _ends_with_semicolon(source: str) -> bool:
+    """IPython has a function for this only from version 8, and Colab has 7.34."""
+    words = []
+    with contextlib.suppress(tokenize.TokenError, SyntaxError):  # a magic need not be Python
+        for token in tokenize.generate_tokens(io.StringIO(source).readline):
+            words += (
+                [token.string] if token.string.strip() and token.type != tokenize.COMMENT else []
+            )
+    return words[-1:] == [";"]
 
 
 def _replace_magics(shell: Any) -> None:

@@ -20,7 +20,7 @@ def note_skipped(command: str) -> None:
 
 
 def watch_tools(journal: Journal) -> None:
-    if re.fullmatch(r"pip[\d.]*", Path(sys.argv[0]).name):
+    if re.fullmatch(r"pip[\d.]*(\.?exe)?", Path(sys.argv[0]).name):
         _skip_pip()
     if sys.argv[0] == "-m":
         sys.meta_path.insert(0, _MainFinder(journal))

@@ -44,6 +44,7 @@ class ShellLine:
 
     shell: str
     line: str
+    flag: str = "-c"
 
 
 @dataclass(frozen=True)
@@ -111,9 +112,10 @@ class Launcher:
             if skip_installs:
                 variables["PATH"] = f"{self.commands / _INSTALLERS}{os.pathsep}{variables['PATH']}"
                 variables[SKIPPED_VARIABLE] = str(skipped)
+            variables["UV_NO_SYNC"] = "1"  # for a uv that is not found through PATH
             command: processes.Command
             if isinstance(arguments, ShellLine):
-                command = [arguments.shell, "-c", arguments.line]
+                command = [arguments.shell, arguments.flag, arguments.line]
             else:
                 command = [self.environment.python, *map(site.argument, arguments)]
             ended = _run([*site.warden(), *command], variables, scratch, is_overdue, idle_limit)

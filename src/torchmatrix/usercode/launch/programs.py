@@ -1,8 +1,10 @@
 """The ways in which people start their code: a script, a module, a notebook or a command."""
 
 import json
+import os
 import shlex
 import shutil
+import subprocess
 import sys
 import warnings
 from abc import ABC, abstractmethod
@@ -179,7 +181,13 @@ class Command(Program):
         return next(filter(Path.is_file, files), None)
 
     def start(self, arguments: Sequence[str], scratch: Path) -> ShellLine:
-        return ShellLine(shutil.which("bash") or "/bin/sh", self.as_typed(arguments))
+        if sys.platform != "win32":
+            return ShellLine(shutil.which("bash") or "/bin/sh", self.as_typed(arguments))
+        # In a file, since cmd reads its quotes otherwise than Python writes them. A `bash` there
+        # is often that of WSL, which has other Pythons.
+        script = scratch / "command.cmd"
+        script.write_text(f"@{self.name} {subprocess.list2cmdline(arguments)}\n")
+        return ShellLine(os.environ.get("COMSPEC", "cmd.exe"), str(script), "/c")
 
     def as_typed(self, arguments: Sequence[str]) -> str:
         return f"{self.name} {shlex.join(arguments)}".rstrip()
