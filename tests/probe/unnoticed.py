@@ -89,7 +89,12 @@ def doings():
     encoder = torch.nn.TransformerEncoderLayer(4, 2)
     saved = io.BytesIO()
     torch.save({"act": F.dropout, "model": encoder, "op": torch.clamp}, saved)
+    with warnings.catch_warnings(record=True) as warned:
+        warnings.filterwarnings("always", module="__main__")
+        F.softmax(TENSOR)  # from Python, and from C++
+        torch.add(TENSOR, TENSOR, out=torch.ones(5))
     return {
+        "warnings": [[warning.filename, warning.lineno] for warning in warned],
         "fx": [targets[0] is torch.clamp, targets[1] is F.dropout, graph.code],
         "fx copied": pickle.loads(pickle.dumps(graph))(TENSOR).tolist(),
         "aliases": [F.conv2d is torch.conv2d, torch.stft is torch.functional.stft],

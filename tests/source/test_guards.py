@@ -28,7 +28,7 @@ def guard(folder, source, release="2.10.0", error=None, call="torch.old"):
     node = next(n for n in nodes if ast.unparse(n).split("(")[0].endswith(("old", "getattr")))
     line = Spot(str(file), node.lineno)
     exact = Spot(str(file), node.lineno, node.end_lineno, node.col_offset, node.end_col_offset)
-    target = Target(release, MEASURED.get, error)
+    target = Target(release, MEASURED.get, error, "it is not `safe`")
     (answer,) = {guard_of([spot], call, target) for spot in (line, exact)}
     return answer
 
@@ -109,12 +109,42 @@ def test_a_line_is_silenced_only_if_the_target_does_not_reach_it(source, is_guar
         ("try:\n def f(): torch.old()\nexcept TypeError: pass", "TypeError", False),
         ("try: pass\nexcept TypeError: torch.old()", "TypeError", False),
         ("with contextlib.suppress(AttributeError): torch.old()", "AttributeError", True),
+        ("try: torch.old()\nexcept Exception: torch.old(place='cpu')", "UnpicklingError", False),
+        ("try: torch.old(safe=1)\nexcept TypeError: torch.old(safe=0)", "TypeError", False),
+        ("try: torch.old(safe=1)\nexcept TypeError: torch.old()", "TypeError", True),
+        ('if th.__version__ < "2": th.old(safe=1)\nelse: th.old(safe=0)', "TypeError", False),
+        ('if th.__version__ < "2": th.old(safe=1)\nelse: th.old()', "TypeError", True),
+        ("while 1:\n try: torch.old(); break\n except TypeError: pass", "TypeError", False),
+        ("try: torch.old(); import math\nexcept TypeError: pass\nmath.pi", "TypeError", False),
+        ("try: torch.old(); ok = 1\nexcept TypeError: ok = 0\nprint(ok)", "TypeError", True),
         ('getattr(torch, "old", None)', "AttributeError", True),
         ('getattr(torch, "old")', "AttributeError", False),
     ],
 )
 def test_a_handler_must_be_for_the_error_of_the_change(source, error, is_guard, tmp_path):
     assert bool(guard(tmp_path, source, error=error)) == is_guard
+
+
+@pytest.mark.parametrize(
+    ("source", "is_guard"),
+    [
+        ("if OLD: train()\nelse: pass", True),
+        ("if OLD: train()\nelse: train()", False),
+        ("if OLD: train()\ndef other(): train()", False),
+        ("if OLD: model()\nelse: model()", False),
+        ("if OLD: import legacy", True),
+        ("if OLD: from legacy import name", True),
+        ("if OLD: import legacy\nimport legacy", False),
+    ],
+)
+def test_a_callers_guard_counts_only_if_there_is_no_other_way_in(source, is_guard, tmp_path):
+    main, legacy = tmp_path / "main.py", tmp_path / "legacy.py"
+    main.write_text(
+        f'import torch\nOLD = torch.__version__ < "2"\ndef train(): torch.old()\n{source}'
+    )
+    legacy.write_text("import torch\ntorch.old()")
+    inner = Spot(str(legacy), 2) if "legacy" in source else Spot(str(main), 3)
+    assert bool(guard_of([inner, Spot(str(main), 4)], "torch.old", Target("2.0.1"))) == is_guard
 
 
 def test_a_constant_may_come_from_another_module_or_cell(tmp_path):

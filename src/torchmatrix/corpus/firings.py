@@ -78,7 +78,9 @@ def target_of(
         return any(asked in _asked_by(one) for one in remedies) or None if known is None else known
 
     for_lacking = lacking and ("TypeError" if "(" in lacking else "AttributeError")
-    return Target(version, target_has, error["type"] or for_lacking or None)
+    return Target(
+        version, target_has, error["type"] or for_lacking or None, error["text"] or lacking
+    )
 
 
 def _asked_by(remedy: Case) -> set[str]:

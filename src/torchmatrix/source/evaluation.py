@@ -50,6 +50,7 @@ class Target:
     # For `torch.amp.autocast`, `torch.load(mmap)`, or `.name` of the finding's own object.
     has: Callable[[str], bool | None] = lambda _: None
     error: str | None = None  # the type of what the change raises there
+    message: str = ""  # its text
 
 
 class Unknown(Exception):

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterator, Sequence
 
+from torchmatrix.source.detours import handler_leaves_a_gap, has_other_way_in, is_repeated_elsewhere
 from torchmatrix.source.evaluation import Evaluation, Target
 from torchmatrix.source.flow import reads_of
 from torchmatrix.source.handlers import is_handled
@@ -15,11 +16,17 @@ MISSING_NAME = ("AttributeError", "ImportError", "ModuleNotFoundError")
 
 def guard_of(callers: Sequence[Spot], call: str, target: Target) -> str | None:
     """Why `call` does no harm on the target. `callers` are its frames, the innermost first."""
+    chain: list[ast.AST] = []
     for depth, spot in enumerate(callers):
         nodes = nodes_at(spot, "" if depth else call)
         reasons = [_reason(node, call, target, is_innermost=not depth) for node in nodes]
-        if reasons and all(reasons):
-            return reasons[0]
+        if not nodes:
+            return None
+        if all(reasons):
+            ways = (has_other_way_in([*chain, node], target) for node in nodes)
+            is_repeated = not depth and any(is_repeated_elsewhere(node, target) for node in nodes)
+            return None if is_repeated or all(ways) else reasons[0]
+        chain.append(max(nodes, key=lambda node: len(ast.dump(node))))
     return None
 
 
@@ -59,7 +66,7 @@ def _reason(node: ast.AST, call: str, target: Target, *, is_innermost: bool) -> 
     if not is_innermost:  # a handler further out ends more than this call
         return None
     if (error := _error_at(node, target.error)) and is_handled(node, error):
-        return f"has its {error} handled"
+        return None if handler_leaves_a_gap(node, target) else f"has its {error} handled"
     uses = reads_of(node) if isinstance(node, ast.alias) and not error else []
     if uses and all(map(evaluation.is_skipped, uses)):
         return "imports a name that is not used"

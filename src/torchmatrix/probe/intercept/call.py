@@ -11,7 +11,7 @@ from typing import Any, Callable, Iterator, Sequence
 
 import torch
 
-from torchmatrix.probe.intercept.frames import TORCH, whose
+from torchmatrix.probe.intercept.frames import TORCH, as_if_from, whose
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 _under_way: set[tuple[int, Watch, int]] = set()
@@ -56,7 +56,7 @@ class Call:
     def run(self) -> Any:
         if self._further:
             return make(self._further, self.function, self.arguments, self.keywords, self.caller)
-        return self.function(*self.arguments, **self.keywords)
+        return as_if_from(self.caller)(self.function, self.arguments, self.keywords)
 
     def argument(self, position: int, name: str, default: Any = None) -> Any:
         """An argument that may be given by its position or by its name."""

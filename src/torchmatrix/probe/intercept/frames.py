@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-from types import FrameType
-from typing import Iterator
+from types import CodeType, FrameType, FunctionType
+from typing import Any, Iterator
 
 PROGRAM, TORCH, OURS, PYTHON = "program", "torch", "ours", "python"
 _OWNERS = {
@@ -28,9 +28,35 @@ _KEEPING = {"<module>", "__init__", "__setstate__", "_get_activation_fn"}
 _OVERRIDES = {"__torch_function__", "__torch_dispatch__"}
 
 
+_CALL = (lambda function, arguments, keywords: function(*arguments, **keywords)).__code__
+_callers: dict[tuple[int, int], tuple[Any, CodeType]] = {}
+
+
+class _Borrowed(str):
+    """The name of the program's module, on a frame of ours."""
+
+    __hash__, __eq__ = object.__hash__, lambda self, other: self is other  # type: ignore[assignment]
+
+
+def as_if_from(frame: FrameType) -> Any:
+    """A function that makes a call under this frame's file, line and module.
+
+    A warning then names the program's line, and meets the program's filters.
+    """
+    code = frame.f_code
+    key = id(code), frame.f_lasti
+    if key not in _callers:  # with the code, so that no other gets its id
+        own = _CALL.replace(co_filename=code.co_filename, co_firstlineno=frame.f_lineno or 1)
+        names = {"__name__": _Borrowed(module_of(frame)), "__builtins__": frame.f_builtins}
+        _callers[key] = FunctionType(own, names), code
+    return _callers[key][0]
+
+
 @functools.lru_cache(maxsize=None)
 def owner_of_module(name: str | None) -> str:
     """A library counts as the program."""
+    if isinstance(name, _Borrowed):
+        return OURS
     return _OWNERS.get(str(name).partition(".")[0], PROGRAM)
 
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import operator
 import sys
-from types import ClassMethodDescriptorType, FunctionType, MethodType
+from types import ClassMethodDescriptorType, FunctionType, MethodType, ModuleType
 from typing import Any, Callable
 
 _OWN = frozenset(["__call__", "__get__", "__deepcopy__", "__reduce_ex__"])
+_NO_OBJECT = (ModuleType, type, type(None))  # what a plain function in C++ has as `__self__`
 being_pickled: list[Any] = []  # the stand-in that pickle is about to look up by its name
 
 
@@ -66,7 +67,8 @@ class StandIn(Disguised):
         home = getattr(sys.modules.get(getattr(original, "__module__", "")), "__dict__", {})
         is_function = type(original) is FunctionType
         name = original.__qualname__ if is_function else original.__name__
-        if home.get(name) is original:
+        is_bound = not isinstance(getattr(original, "__self__", None), _NO_OBJECT)
+        if home.get(name) is original and not is_bound:
             being_pickled[:] = [self]
             return name
         if not is_function:
