@@ -127,6 +127,11 @@ def test_a_result_is_not_taken_for_noise(line):
     assert without_noise([line], set()) == [line]
 
 
+def test_words_that_come_in_any_order_are_no_change():
+    old = made_up_run("1.13.1", "{a, b, c, d}", "{b, a, c, d}")
+    assert change_between(old, made_up_run("2.0.0", "{d, c, b, a}", "{d, c, b, a}")) is None
+
+
 def test_a_long_run_of_spaces_takes_no_quadratic_time():
     start = time.process_time()
     assert without_noise([" " * 50_000 + "[1/2]"], set()) == ["[1/2]"]

@@ -94,6 +94,21 @@ def test_runs_are_seeded_unless_the_user_opts_out_or_seeds_them(two):
     assert json_of("run", "s.py", *two, *GATE, "--no-seed", expect=3)["non_deterministic"]
 
 
+def test_two_unseeded_runs_that_agree_by_chance_make_no_change(two, tmp_path_factory):
+    draws = write(tmp_path_factory.mktemp("draws") / "left", "aabba")
+    source = f"""
+        import pathlib
+        draws = pathlib.Path({str(draws)!r})
+        print("the class is", draws.read_text()[0])
+        draws.write_text(draws.read_text()[1:] + "b")
+        """
+    options = ["--no-seed", "--no-scratch"]
+    report = json_of("run", write("s.py", source), *two, *GATE, *options, expect=3)
+    assert report["non_deterministic"] and not report["changes"]
+    write("s.py", "import torch; print(torch.major)")
+    assert json_of("run", "s.py", *two, *GATE, *options, expect=1)["coverage"]["full"]
+
+
 def test_numpy_and_torch_are_seeded_and_torchs_own_logs_are_left_out(oldest):
     source = """
         import logging, os, numpy, torch

@@ -24,6 +24,7 @@ class Accepted(msgspec.Struct, frozen=True):
     after: str
     diff: list[str] = []
     marks: dict[str, list[str]] | None = None  # the first release wrote none
+    files: list[str] | None = None  # None from before a script's files were compared
 
     def __post_init__(self) -> None:
         Boundary.between(self.before, self.after)

@@ -72,6 +72,10 @@ class ScriptOptions(Options):
         "text in the output that does not count, such as 'run id .*'; repeatable",
         type=_pattern,
     )
+    ignore_file: tuple[str, ...] = repeated(
+        "GLOB",
+        "a file or folder that runs write and that does not count, such as '*.png'; repeatable",
+    )
     expect_error: bool = flag("the error is what you compare, so a script may fail on every build")
     beside: _ScriptPackageOptions
     launch: LaunchOptions
@@ -88,6 +92,7 @@ class ScriptOptions(Options):
             self.ignore,
             launch.seed,
             self.expect_error,
+            self.ignore_file,
         )
         given = read_given(self.beside.packages, self.beside.files)
         needs = needs_of_script(script.program.file, given, launch.builds.request(), progress)

@@ -3,7 +3,8 @@
 import contextlib
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
@@ -19,10 +20,24 @@ from torchmatrix.protection.sandbox import can_confine
 from torchmatrix.protection.site import Site, is_in
 from torchmatrix.protection.survey import Survey, survey
 from torchmatrix.text import at_most
+from torchmatrix.usercode.launch.results import InPlace, Result, is_our_output, is_result
 
 _MOST_NAMED = 5
 _MARKS_OF_A_PROJECT = ("pyproject.toml", "setup.py", ".git")
 _MEANS_VARIABLE = "TORCHMATRIX_PROTECTION"
+
+Reader = Callable[[list[Result]], None]
+_reader: ContextVar[Reader | None] = ContextVar("reader", default=None)
+
+
+@contextlib.contextmanager
+def results_to(reader: Reader) -> Iterator[None]:
+    """In this block, `reader` gets what a run has written, before its site is removed."""
+    before = _reader.set(reader)
+    try:
+        yield
+    finally:
+        _reader.reset(before)
 
 
 @dataclass
@@ -59,6 +74,17 @@ class Workspace:
     def site(self, store: Store) -> Iterator[Site]:
         starts = [Path.cwd(), *([self.script.resolve().parent] if self.script else [])]
         projects = list(dict.fromkeys([*map(_project_of, starts), *self.projects]))
+        reader = _reader.get()
+        direct = self.allowed if self.is_protected else projects[:1]
+        in_place = InPlace(direct if reader else ())
+        with self._site(store, projects, starts) as site:
+            yield site
+            if reader:
+                written = [Result(*pair) for pair in site.written().items()] + in_place.written()
+                reader([one for one in written if is_result(one.path, [*direct, *projects])])
+
+    @contextlib.contextmanager
+    def _site(self, store: Store, projects: list[Path], starts: list[Path]) -> Iterator[Site]:
         writable = [store.root.resolve(), *self.allowed]
         with contextlib.ExitStack() as stack:
             if not self.is_protected:
@@ -130,7 +156,7 @@ class Workspace:
             old, new = before.files.get(name), after.files.get(name)
             if old and new:
                 is_same = (old.st_mtime_ns, old.st_size) == (new.st_mtime_ns, new.st_size)
-                fate = None if is_same or _is_our_output(new) else "changed"
+                fate = None if is_same or is_our_output(new) else "changed"
             else:
                 is_listed = unlisted.isdisjoint(["", *map(str, PurePosixPath(name).parents)])
                 fate = ("removed" if old else "created") if is_listed else None
@@ -167,13 +193,6 @@ def _hand_over(file: Path, path: Path) -> None:
 
 def _is_a_tools(path: Path) -> bool:
     return not {".pytest_cache", ".hypothesis", ".git"}.isdisjoint(path.parts)
-
-
-def _is_our_output(file: os.stat_result) -> bool:
-    """As after `torchmatrix run train.py 2> log`."""
-    with contextlib.suppress(OSError):
-        return any(os.path.samestat(file, os.fstat(stream)) for stream in (1, 2))
-    return False
 
 
 def _some(names: list[str]) -> str:

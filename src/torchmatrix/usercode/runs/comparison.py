@@ -1,19 +1,22 @@
 """When two runs of a script are the same."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from torchmatrix.changes.kinds import Kind, classify, kind_of_ending
 from torchmatrix.changes.observation_text import gist
 from torchmatrix.probe.equality import same_but_for_warnings
 from torchmatrix.probe.printing import NATIVE_LOG
+from torchmatrix.usercode.runs.file_rules import FileRules
 from torchmatrix.usercode.runs.noise import without_noise
 from torchmatrix.usercode.runs.output import align, diff_lines, same_lines, shape_of, tokens_of
 from torchmatrix.usercode.runs.screen import screen_lines
 from torchmatrix.usercode.runs.script_run import STREAMS, ScriptRun
 from torchmatrix.usercode.runs.unsteady import Unsteady
+from torchmatrix.usercode.runs.wording import in_same_words, without_version
 
 _LAST_LINES = 50
+FILES = "files"
 
 
 class Rules:
@@ -22,11 +25,11 @@ class Rules:
     def __init__(self, runs: Sequence[ScriptRun], ignored: Sequence[re.Pattern[str]] = ()) -> None:
         self.ignored = ignored
         self.unused = set(ignored)
-        self.noise: dict[str, set[str]] = {stream: set() for stream in STREAMS}
+        self.noise: dict[str, set[str]] = {place: set() for place in (*STREAMS, FILES)}
         self.unsteady = {stream: Unsteady() for stream in STREAMS}
         self._lines: dict[tuple[ScriptRun, str], list[str]] = {}
         self._cleaned: dict[tuple[str, str], list[str]] = {}
-        pairs = [(run, run.repeat) for run in runs if run.repeat]
+        pairs = [(run, repeat) for run in runs for repeat in run.repeats]
         self._everything = [*runs, *(repeat for _, repeat in pairs)]
         self._head_lines = {stream: self._lines_before_cut(stream) for stream in STREAMS}
         for stream, unsteady in self.unsteady.items():
@@ -36,6 +39,11 @@ class Rules:
                 unsteady.learn_order(first, second)
             for (run, repeat), (first, second) in zip(pairs, lines, strict=True):
                 unsteady.learn(run.build, first, second, run.pids | repeat.pids)
+        self.files = FileRules(pairs, lambda text, run: self._clean(text, run, FILES))
+
+    @property
+    def has_varying_results(self) -> bool:
+        return any(one.results for one in (*self.unsteady.values(), *self.files.varying.values()))
 
     def lines(self, run: ScriptRun, stream: str) -> list[str]:
         """What is compared of a stream."""
@@ -52,13 +60,33 @@ class Rules:
         return [s for s in STREAMS if not same_lines(self.lines(old, s), self.lines(new, s))]
 
     def diff(self, old: ScriptRun, new: ScriptRun) -> list[str]:
-        return [x for s in STREAMS for x in diff_lines(self.lines(old, s), self.lines(new, s))]
+        """With another `repr` of an object only if nothing else differs."""
+        side = self._in_same_words if self.prints_otherwise(old, new) else None
+        lines = [
+            line
+            for s in self.differing_streams(old, new)
+            for line in diff_lines(
+                self.lines(old, s), side(old, new, s) if side else self.lines(new, s)
+            )
+        ]
+        return lines + [line for some in self.files.diffs(old, new).values() for line in some]
+
+    def altered(self, old: ScriptRun, new: ScriptRun) -> list[str]:
+        """The streams and the files that differ by more than wording."""
+        return [*self._altered_streams(old, new), *self.files.diffs(old, new)]
 
     def prints_otherwise(self, old: ScriptRun, new: ScriptRun) -> bool:
-        """Beyond the version of torch. Of a run that fails, only what both got to print counts."""
+        return bool(self.altered(old, new))
+
+    def _in_same_words(self, old: ScriptRun, new: ScriptRun, stream: str) -> list[str]:
+        return in_same_words(self.lines(old, stream), self.lines(new, stream))
+
+    def _altered_streams(self, old: ScriptRun, new: ScriptRun) -> Iterator[str]:
+        """Of a run that fails, only what both got to print counts."""
         is_cut_short = bool(old.exit_code) != bool(new.exit_code)
         for stream in self.differing_streams(old, new):
-            one, other = (without_version(self.lines(run, stream), run) for run in (old, new))
+            one = without_version(self.lines(old, stream), old)
+            other = without_version(self._in_same_words(old, new, stream), new)
             if is_cut_short:
                 pairs = [
                     (a, b)
@@ -67,8 +95,7 @@ class Rules:
                 ]
                 one, other = [a for a, _ in pairs], [b for _, b in pairs]
             if not same_lines(one, other):
-                return True
-        return False
+                yield stream
 
     def kind(self, old: ScriptRun, new: ScriptRun, *, with_output: bool = True) -> Kind | None:
         if ending := kind_of_ending(old.observation, new.observation):
@@ -108,11 +135,6 @@ class Rules:
                     self.unused.discard(pattern)
             self._cleaned[text, stream] = without_noise(own, noise)
         return self._cleaned[text, stream]
-
-
-def without_version(lines: list[str], run: ScriptRun) -> list[str]:
-    version = re.compile(rf"(?<![\d.]){re.escape(run.build.version)}(\+[\w.]+)?(?!\.?\d)")
-    return [version.sub("<torch>", line) for line in lines]
 
 
 def ends_alike(first: ScriptRun, second: ScriptRun) -> bool:

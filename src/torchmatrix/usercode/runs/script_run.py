@@ -12,6 +12,7 @@ from torchmatrix.usercode.error_text import essence
 from torchmatrix.usercode.launch.capture import Printed
 from torchmatrix.usercode.runs.screen import screen_lines
 from torchmatrix.usercode.runs.steps import Block
+from torchmatrix.usercode.runs.written import Written
 
 STREAMS = ("stdout", "stderr")
 
@@ -33,13 +34,20 @@ class ScriptRun:
     has_torchs_logs: bool = False
     steps: dict[str, list[Block]] = field(default_factory=dict)  # each process's light log
     events: dict[str, bytes] = field(default_factory=dict)  # if its calls were recorded
+    files: dict[str, Written] = field(default_factory=dict)  # in the order of writing
+    ignored_files: set[str] = field(default_factory=set)  # the patterns that left one out
     packages: dict[str, str] = field(default_factory=dict)
     repeat: "ScriptRun | None" = None  # the second run on this build
+    further: list["ScriptRun"] = field(default_factory=list)  # where two could agree by chance
     device = "cpu"  # the script chooses its own
 
     @property
     def has_measurements(self) -> bool:
         return is_measured(self.observation)
+
+    @property
+    def repeats(self) -> list["ScriptRun"]:
+        return [self.repeat, *self.further] if self.repeat else []
 
     def shown_lines(self, stream: str) -> list[str]:
         return screen_lines(self.shown(stream))

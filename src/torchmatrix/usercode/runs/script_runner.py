@@ -22,13 +22,19 @@ from torchmatrix.source.notebooks import IPYTHON
 from torchmatrix.usercode.launch.launcher import Launcher
 from torchmatrix.usercode.launch.patience import after
 from torchmatrix.usercode.launch.programs import Command, Notebook, Program, ScriptFile, program_at
+from torchmatrix.usercode.launch.results import Result
 from torchmatrix.usercode.launch.runner import Runner
+from torchmatrix.usercode.launch.workspace import results_to
 from torchmatrix.usercode.runs.comparison import Rules, ends_alike
 from torchmatrix.usercode.runs.ending import Entry, add_error, ending_of, entries_by_process
+from torchmatrix.usercode.runs.reading import matches, name_of, read_results
 from torchmatrix.usercode.runs.script_run import ScriptRun, show_ending
 from torchmatrix.usercode.runs.steps import read_blocks
+from torchmatrix.usercode.runs.written import Written
 
 RUNS_PER_BUILD = 2
+# A coin that looks steady on each of two builds, and differs between them: once in 2,000 times.
+_RUNS_BEYOND_CHANCE = 6
 _COMMAND_NOT_FOUND = 127
 _FATAL_SIGNALS = (signal.SIGSEGV, signal.SIGABRT, signal.SIGFPE, signal.SIGILL, 9)
 
@@ -49,6 +55,7 @@ class Script:
     ignored: Sequence[re.Pattern[str]] = ()
     seed: bool = True
     expects_error: bool = False
+    ignored_files: Sequence[str] = ()
 
     @functools.cached_property
     def program(self) -> Program:
@@ -105,13 +112,38 @@ class ScriptRunner(Runner[ScriptRun]):
         first, second = (
             run_to_an_exit(self.script, launcher, self.engine) for _ in range(RUNS_PER_BUILD)
         )
-        if not ends_alike(first, second):
-            raise CannotMeasure(
-                f"non-deterministic: one run {show_ending(first)}, and the next "
-                f"{show_ending(second)}"
-            )
+        _check_ends_alike(first, second)
         first.packages, first.repeat = launcher.packages, second
         return first, show_ending(first) if first.exit_code else "done"
+
+    def rule_out_chance(self, old: ScriptRun, new: ScriptRun) -> None:
+        """If a run has a source of chance, repeat two that differ until they show it or cannot."""
+        while short := [run for run in (old, new) if len(run.repeats) + 1 < _RUNS_BEYOND_CHANCE]:
+            rules = self.rules()
+            if self.script.seed and not rules.has_varying_results:
+                return
+            if ends_alike(old, new) and not rules.prints_otherwise(old, new):
+                return
+            run = min(short, key=lambda run: len(run.repeats))
+            try:
+                again = self.on(
+                    run.build,
+                    "running once more, to rule out chance",
+                    lambda launcher: run_to_an_exit(self.script, launcher, self.engine),
+                )
+                _check_ends_alike(run, again)
+            except CannotMeasure as error:
+                run.observation = failed(str(error))
+                return
+            run.further.append(again)
+            self._rules = None
+
+
+def _check_ends_alike(first: ScriptRun, second: ScriptRun) -> None:
+    if not ends_alike(first, second):
+        raise CannotMeasure(
+            f"non-deterministic: one run {show_ending(first)}, and the next {show_ending(second)}"
+        )
 
 
 def run_to_an_exit(
@@ -129,7 +161,18 @@ def run_once(
     script: Script, launcher: Launcher, store: Store, recording: Mapping[str, Any] | None = None
 ) -> ScriptRun:
     build = launcher.environment.build
-    with store.scratch() as folder:
+    files: dict[str, Written] = {}
+    used: set[str] = set()
+
+    def read(results: list[Result]) -> None:
+        wanted = []
+        for result in (result for result in results if result.path not in launcher.built):
+            patterns = {p for p in script.ignored_files if matches(name_of(result.path), p)}
+            used.update(patterns)
+            wanted += [] if patterns else [result]
+        files.update(read_results(wanted, launcher, folder))
+
+    with store.scratch() as folder, results_to(read):
         trace = script.trace and {"max_steps": script.max_steps, **(recording or {})}
         watch = {"trace": trace, "seed": script.seed}
         program = script.program
@@ -154,7 +197,7 @@ def run_once(
         code = ended.exit_code
         if isinstance(program, Command) and code - 128 in _FATAL_SIGNALS:  # as a shell says it
             code = 128 - code
-        run = ScriptRun(build, ending_of(code), code, printed)
+        run = ScriptRun(build, ending_of(code), code, printed, files=files, ignored_files=used)
         run.pids = {path.stem.rpartition("-")[2] for path in folder.glob("*.messages")}
         by_process = entries_by_process(_journals(folder, "messages"))
         entries = [entry for own in by_process.values() for entry in own]

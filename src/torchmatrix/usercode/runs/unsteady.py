@@ -48,6 +48,7 @@ class Unsteady:
     )  # what those tokens were called
     _words: dict[tuple[int, ...], set[Shape]] = field(default_factory=dict)  # by the places masked
     _lines: set[Shape] = field(default_factory=set)
+    _shuffled: set[Shape] = field(default_factory=set)  # sorted words that come in any order
 
     def learn_order(self, first: Sequence[str], second: Sequence[str]) -> None:
         if not same_lines(first, second):
@@ -73,6 +74,9 @@ class Unsteady:
                 for place in places:
                     self._tokens.setdefault(shape, {}).setdefault(place, set()).add(seen[shape])
                     self._labels.add((shape, place, _label(place, ours, header)))
+            elif sorted(shape) == sorted(shape_of(theirs)):  # a set, say
+                self._shuffled.add(tuple(sorted(shape)))
+                places = ()
             elif 0 < 2 * len(places) <= len(shape) and len(self._words) < _MOST_TEMPLATES:
                 self._words.setdefault(places, set()).add(shape_of(_masked(ours, places)))
             else:
@@ -88,14 +92,14 @@ class Unsteady:
 
     def mask(self, lines: list[str]) -> list[str]:
         lines = _sorted(lines) if self.is_unordered else lines
-        if not (self._tokens or self._words or self._lines):
+        if not (self._tokens or self._words or self._lines or self._shuffled):
             return lines
         seen: Counter[Shape] = Counter()
         kept = []
         for tokens, header in _with_headers(lines):
             shape = shape_of(tokens)
             seen[shape] += 1
-            if shape in self._lines:
+            if shape in self._lines or (self._shuffled and tuple(sorted(shape)) in self._shuffled):
                 continue
             places = [
                 place

@@ -14,6 +14,7 @@ from torchmatrix.changes.observation_text import gist
 from torchmatrix.masking import MASK, masked, same_but_for_secrets
 from torchmatrix.probe.equality import tidy
 from torchmatrix.source.text import source_at
+from torchmatrix.usercode.runs.file_rules import FILE_LINE
 from torchmatrix.usercode.runs.noise import without_noise
 from torchmatrix.usercode.runs.output import rounded, same_line
 from torchmatrix.usercode.runs.script_run import ScriptRun
@@ -26,6 +27,7 @@ class ScriptChange(Change[str, ScriptRun]):
 
     details: Sequence[str] = ()
     diff: Sequence[str] = ()
+    files: Sequence[str] = ()  # those that differ
     divergence: Divergence | None = None
     match: Match | None = None
     is_explained: bool = False  # the trace accounts for every altered line
@@ -39,6 +41,9 @@ class ScriptChange(Change[str, ScriptRun]):
         if not super().is_accepted(kind, alike):
             return False
         known = _altered_lines([line for accepted in alike for line in accepted.diff])
+        diff = self.diff
+        if all(one.files is None for one in alike) and any(one.diff for one in alike):
+            diff = [line for line in diff if not FILE_LINE.match(line)]  # it predates files
         exact, by_rounding = set(known), defaultdict(list)
         for line in exact:
             by_rounding[rounded(tidy(line))].append(line)
@@ -50,7 +55,7 @@ class ScriptChange(Change[str, ScriptRun]):
                 or any(same_line(line, x) for x in known[index : index + 1])
                 or any(same_line(line, x) for x in by_rounding[rounded(tidy(line))])
                 or any(_same_masked_line(x, line) for x in known[index : index + 1])
-                for index, line in enumerate(_altered_lines(self.diff))
+                for index, line in enumerate(_altered_lines(diff))
             )
         )
 

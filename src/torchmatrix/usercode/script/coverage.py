@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from torchmatrix.changes.coverage import Coverage, Omission
 from torchmatrix.probe.observation import why_not_measured
 from torchmatrix.probe.watching import MOST_WARNINGS
+from torchmatrix.text import count
 from torchmatrix.usercode.launch.capture import MOST_COMPARED
 from torchmatrix.usercode.runs.comparison import Rules
 from torchmatrix.usercode.runs.script_run import STREAMS, ScriptRun, show_ending
 from torchmatrix.usercode.runs.script_runner import Script
+from torchmatrix.usercode.script.file_coverage import add_files
 from torchmatrix.usercode.script.history import ScriptHistory
 from torchmatrix.usercode.script.trace_coverage import add_trace
 
@@ -26,7 +28,9 @@ def script_coverage(
         if fails_everywhere and not script.expects_error:
             coverage.holes.append(_failure(measured))
         printing = [s for s in STREAMS if any(rules.lines(run, s) for run in measured)]
-        aspects = [*printing, *(["the trace"] if any(run.steps for run in measured) else [])]
+        files = {name for run in measured for name in rules.files.of(run)}
+        aspects = [*printing, *([count(len(files), "file")] if files else [])]
+        aspects += ["the trace"] if any(run.steps for run in measured) else []
         is_void = fails_everywhere and not script.expects_error and not aspects
         if coverage.has_two([run.build for run in measured]) and not is_void:
             coverage.compared.append(
@@ -39,6 +43,7 @@ def script_coverage(
         return coverage
     for stream in STREAMS:
         _add_stream(coverage, stream, rules)
+    add_files(coverage, histories, rules)
     if any(run.has_torchs_logs for run in runs):
         coverage.left_out.append(Omission("torch's own log lines", "they are not the script's"))
     for pattern in (pattern for pattern in rules.ignored if pattern not in rules.unused):

@@ -1,5 +1,6 @@
 """The runs of a user's script, as JSON. Fields may be added, and never taken away."""
 
+from dataclasses import asdict
 from pathlib import Path
 
 from torchmatrix import __version__
@@ -15,9 +16,11 @@ from torchmatrix.usercode.trace.reproducers import Reproducers
 
 
 def script_data(findings: ScriptFindings, reproducers: Reproducers) -> Json:
+    rules = findings.rules
     return {
         "torchmatrix": __version__,
         "script": findings.name,
+        "numbers": [asdict(numbers) for numbers in findings.numbers],
         "builds": [build_data(run.build) for run in findings.runs],
         "groups": [
             _group_data(group) for group in findings.groups if group.runs[0].has_measurements
@@ -27,7 +30,7 @@ def script_data(findings: ScriptFindings, reproducers: Reproducers) -> Json:
         ],
         "non_deterministic": [
             {"version": build.version, "in": stream, "example": example}
-            for stream, unsteady in findings.rules.unsteady.items()
+            for stream, unsteady in [*rules.unsteady.items(), *rules.files.varying.items()]
             for build, example in unsteady.results.items()
         ],
         "coverage": findings.coverage.as_data(),
@@ -79,6 +82,7 @@ def script_change_data(change: ScriptChange, reproducers: Reproducers) -> Json:
         **change.as_data(),
         "details": change.details,
         "diff": change.diff,
+        "files": change.files,
         "divergence": divergence and _divergence_data(divergence, reproducers.path_of(divergence)),
         "corpus": match
         and {"case": match.case.id, "remedies": [edit.remedy.title for edit in match.edits]},

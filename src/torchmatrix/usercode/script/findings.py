@@ -16,6 +16,7 @@ from torchmatrix.usercode.runs.script_runner import RUNS_PER_BUILD, ScriptRunner
 from torchmatrix.usercode.script.change import ScriptChange
 from torchmatrix.usercode.script.coverage import script_coverage
 from torchmatrix.usercode.script.history import RunGroup, ScriptHistory
+from torchmatrix.usercode.script.numbers import Numbers, numbers_along
 from torchmatrix.usercode.script.trace_coverage import trace_notes
 from torchmatrix.usercode.trace.divergence import Explanation
 from torchmatrix.usercode.trace.investigation import investigate
@@ -43,6 +44,10 @@ class ScriptFindings:
     @property
     def runs(self) -> list[ScriptRun]:
         return [run for history in self.histories for run in history.series.members]
+
+    @property
+    def numbers(self) -> list[Numbers]:
+        return [found for history in self.histories for found in numbers_along(history)]
 
     @property
     def changes(self) -> list[ScriptChange]:
@@ -76,8 +81,11 @@ def run_script(runner: ScriptRunner, selection: Selection) -> ScriptFindings:
 def add_explanation(
     runner: ScriptRunner, old: ScriptRun, new: ScriptRun, known: Explanations
 ) -> None:
-    """With a trace, add to `known` why these two runs differ."""
-    if not runner.script.trace or (old.build, new.build) in known:
+    """Make sure that two runs do not differ by chance. With a trace, add to `known` why they do."""
+    if (old.build, new.build) in known or not (old.has_measurements and new.has_measurements):
+        return
+    runner.rule_out_chance(old, new)
+    if not (runner.script.trace and old.has_measurements and new.has_measurements):
         return
     if found := investigate(Lab(runner, runner.script), runner.rules(), old, new):
         known[old.build, new.build] = found
@@ -98,6 +106,11 @@ def compare_runs(
         for series in in_rows(only or runs, runner.controls)
     ]
     notes = [f"--ignore {p.pattern!r} has no effect: nothing matches it." for p in rules.unused]
+    notes += [
+        f"--ignore-file {pattern!r} has no effect: no run writes such a file."
+        for pattern in script.ignored_files
+        if not any(pattern in run.ignored_files for run in runs)
+    ]
     if script.expects_error and not any(run.exit_code for run in runs):
         notes.append("--expect-error has no effect: the script fails on no build.")
     if script.trace:

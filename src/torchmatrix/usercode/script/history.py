@@ -23,6 +23,7 @@ from torchmatrix.usercode.script.trace_changes import with_divergence
 from torchmatrix.usercode.trace.divergence import Explanation
 
 _ERRORS = (Kind.BREAKS, Kind.FIXED)
+_MOST_NAMED = 3
 
 
 class RunGroup(NamedTuple):
@@ -73,10 +74,10 @@ class ScriptHistory(History[str, ScriptRun, ScriptRun]):
         if kind is Kind.FIXED:
             return f"no longer {show_ending(old)}"
         if kind is Kind.SILENT:
-            streams = self.rules.differing_streams(old, new) or ["the trace"]
-            return f"{' and '.join(streams)} {'differs' if len(streams) == 1 else 'differ'}"
+            streams = at_most(self.rules.altered(old, new), _MOST_NAMED) or ["the trace"]
+            return f"{_listed(streams)} {'differs' if len(streams) == 1 else 'differ'}"
         if same(old.observation, new.observation):
-            return "only the version of torch that it prints differs"
+            return "only the version of torch, or how torch words an object, differs"
         return _describe_warnings(old, new) or describe(kind, old.observation, new.observation)
 
     def between(
@@ -111,7 +112,14 @@ class ScriptHistory(History[str, ScriptRun, ScriptRun]):
         is_explained = explanation.is_whole
         return [
             *changes[:-1],
-            replace(last, marks=marks, details=details, diff=whole.diff, is_explained=is_explained),
+            replace(
+                last,
+                marks=marks,
+                details=details,
+                diff=whole.diff,
+                files=whole.files,
+                is_explained=is_explained,
+            ),
         ]
 
     def _with_evidence(self, change: Change[str, ScriptRun]) -> ScriptChange:
@@ -131,7 +139,13 @@ class ScriptHistory(History[str, ScriptRun, ScriptRun]):
         if kind not in (Kind.WARNING, Kind.WORDING) and not explanation.is_torchs_alone:
             details += moved_packages(old.packages, new.packages)
         fields: dict[str, Any] = vars(change) | {"marks": marks}
-        return ScriptChange(**fields, details=details, diff=rules.diff(old, new))
+        files = list(rules.files.diffs(old, new))
+        return ScriptChange(**fields, details=details, diff=rules.diff(old, new), files=files)
+
+
+def _listed(names: Sequence[str]) -> str:
+    last = names[-1].removeprefix("and ")
+    return f"{', '.join(names[:-1])} and {last}" if names[1:] else last
 
 
 def _describe_warnings(old: ScriptRun, new: ScriptRun) -> str:

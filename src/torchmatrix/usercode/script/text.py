@@ -25,6 +25,9 @@ _WIDEST = 200
 def script_lines(
     findings: ScriptFindings, reproducers: Reproducers, *, everything: bool
 ) -> Iterator[str]:
+    if numbers := findings.numbers:
+        yield from (line(one.sentence) for one in numbers)
+        yield line()
     for history in findings.histories:
         yield line(series_title(history), style="heading")
         for group in history.groups if everything else without_wording(history.groups):
