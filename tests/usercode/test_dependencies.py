@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from own_code import standin_pythons, write
+from own_code import json_of, standin_pythons, write
 from standins import make_wheel
 from support import torchmatrix
 
@@ -55,6 +55,24 @@ def test_pip_freeze_of_a_conda_environment():
         "no effect here: --prefer-binary, --hash.",
     ]:
         assert said in notes
+
+
+def test_builds_get_one_version_of_a_package_unless_they_cannot_or_the_user_parts_them(index):
+    index.add_torch("2.2.2", "2.3.1")
+    index.add(make_wheel("numpy", "2.0"))
+    for name in ("images", "tied", "parted"):
+        tied = ["torch<2.3"] if name == "tied" else []
+        index.add(make_wheel(name, "1", requires=tied))
+        newer = ["numpy>=2"] if name == "images" else ["torch>=2.3"]
+        index.add(make_wheel(name, "3", requires=newer))
+    source = """
+        from importlib.metadata import version
+        print(*map(version, ["numpy", "images", "tied", "parted"]))
+        """
+    wanted = ["--with=images", "--with=tied", "--with=parted", "--with=2.2:parted==1"]
+    report = json_of("run", write("s.py", source), "--torch", "2.2,2.3", *wanted)
+    assert [group["stdout"] for group in report["groups"]] == ["1.0 1 1 1\n", "1.0 1 3 3\n"]
+    assert "tied 1 to 3" in report["changes"][0]["details"][0]
 
 
 def test_a_run_goes_ahead_with_what_the_files_own_index_has(index, tmp_path):

@@ -3,11 +3,12 @@
 # ruff: noqa: E501
 
 import pytest
-from own_code import change_between, made_up_run
+from own_code import change_between, changes_between, made_up_run
 
 from torchmatrix.usercode.runs.steps import Block
 from torchmatrix.usercode.script.numbers import numbers_of
-from torchmatrix.usercode.trace.divergence import Explanation
+from torchmatrix.usercode.trace.divergence import Divergence, Explanation
+from torchmatrix.usercode.trace.events import Site
 
 LINEAR = "Linear(in_features=8, out_features=4, bias=True)"
 # On the older build, on the newer one, and a number in it with another value.
@@ -28,6 +29,21 @@ def test_a_repr_is_wording_unless_a_number_in_it_differs(old, new, edit):
     assert change(f"{new}\nloss 1").kind == "wording"
     assert change(f"{new.replace(*edit)}\nloss 1").kind == "silent"
     assert [x for x in change(f"{new}\nloss 2").diff if x[0] != " "] == ["-loss 1", "+loss 2"]
+
+
+def test_a_batch_is_not_blamed_on_torch_while_pillow_differs():
+    def change(pillow):
+        old = made_up_run("1.13.1", "1", packages={"torchvision": "0.14", "pillow": "11"})
+        new = made_up_run("2.0.0", "2", packages={"torchvision": "0.15", "pillow": pillow})
+        site = Site(call="torch.utils.data.DataLoader.__next__", at="s.py:3", step=1)
+        found = Divergence(site, "random", "other random numbers")
+        return changes_between(old, new, Explanation([found], is_whole=True))[0]
+
+    assert change("11").account == "s.py:3, step 1: other random numbers"
+    assert change("13").account == (
+        "s.py:3, step 1: the DataLoader gives another batch "
+        "(it may come from pillow 11 to 13, and not from torch)"
+    )
 
 
 def test_the_users_own_dict_is_no_wording():

@@ -3,13 +3,14 @@
 import contextlib
 import re
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import msgspec
 from packaging.version import Version
 
+from torchmatrix.builds.build import Build, Offer
 from torchmatrix.builds.pytorch_index import channel_root
 from torchmatrix.builds.spec import preview_of
 from torchmatrix.environments import frozen, uv
@@ -76,15 +77,38 @@ def users_overlays(
         yield overlays
 
 
+def versions_for(
+    offer: Offer, store: Store, wanted: Requirements, site: Site | None = None
+) -> dict[str, str]:
+    """Those that `wanted` would bring from an index, on a build that need not be installed."""
+    build, wanted = offer.build, replace(wanted, companions=offer.companions)
+    label = build.flavor if offer.companions else ""
+
+    def resolve(scratch: Path) -> list[uv.Package]:
+        return _resolve(build, build.python, label, wanted, scratch)
+
+    if any("://" in line for line in wanted.packages):
+        with store.scratch() as scratch, store.exclusively("project"), uv.running_in(site):
+            packages = resolve(scratch)
+    else:
+        packages = _kept(f"resolved-{short_hash('all', build.key, wanted)}", store, resolve)
+    return {one.name: one.version for one in packages if "://" not in one.requirement}
+
+
 def _resolved_once(
     environment: Environment, store: Store, wanted: Requirements
 ) -> list[uv.Package]:
-    def make(target: Path) -> None:
-        missing = _missing(environment, wanted, target.parent)
-        target.mkdir()
-        (target / "packages.json").write_bytes(msgspec.json.encode(missing))
+    name = f"resolved-{short_hash(environment.build.key, wanted)}"
+    return _kept(name, store, lambda scratch: _missing(environment, wanted, scratch))
 
-    with store.use(f"resolved-{short_hash(environment.build.key, wanted)}", make) as resolved:
+
+def _kept(name: str, store: Store, resolve: Callable[[Path], list[uv.Package]]) -> list[uv.Package]:
+    def make(target: Path) -> None:
+        packages = resolve(target.parent)
+        target.mkdir()
+        (target / "packages.json").write_bytes(msgspec.json.encode(packages))
+
+    with store.use(name, make) as resolved:
         return msgspec.json.decode((resolved / "packages.json").read_bytes(), type=list[uv.Package])
 
 
@@ -99,9 +123,22 @@ def _shared(
 
 
 def _missing(environment: Environment, wanted: Requirements, scratch: Path) -> list[uv.Package]:
+    build, present = environment.build, environment.packages
+    return [
+        package
+        for package in _resolve(
+            build, environment.python_version, _label_of(environment), wanted, scratch
+        )
+        if not _is_version(present.get(package.name), package) or "://" in package.requirement
+    ]
+
+
+def _resolve(
+    build: Build, python: str, label: str, wanted: Requirements, scratch: Path
+) -> list[uv.Package]:
     while True:
         try:
-            return _resolve(environment, wanted, scratch)
+            return _resolve_strictly(build, python, label, wanted, scratch)
         except uv.Conflict as conflict:
             packages = frozen.relaxed(wanted.packages, wanted.optional, str(conflict))
             if packages == wanted.packages:
@@ -109,18 +146,18 @@ def _missing(environment: Environment, wanted: Requirements, scratch: Path) -> l
             wanted = replace(wanted, packages=packages)
 
 
-def _resolve(environment: Environment, wanted: Requirements, scratch: Path) -> list[uv.Package]:
-    build, present = environment.build, environment.packages
+def _resolve_strictly(
+    build: Build, python: str, label: str, wanted: Requirements, scratch: Path
+) -> list[uv.Package]:
     # The resolver is shown a torch with this version and no files, so that it can neither
     # move torch nor download it, whatever the build's source.
     version = build.version.removesuffix("rc")  # a candidate's file has its release's version
-    _, plus, label = present.get("torch", "").partition("+")
-    stand_in = _write_empty_torch_wheel(version + plus + label, scratch)
+    stand_in = _write_empty_torch_wheel(f"{version}+{label}".removesuffix("+"), scratch)
     named = set(map(name_in, wanted.packages + wanted.constraints))
     pins = [pin for pin in pins_for(build.release) if name_in(pin) not in named]
     packages = uv.resolve(
         [*wanted.index_lines, f"torch @ {stand_in.as_uri()}", *wanted.packages],
-        environment.python_version,
+        python,
         scratch,
         options={
             "--constraints": [*pins, *_domain_libraries(build.release), *wanted.constraints],
@@ -129,12 +166,7 @@ def _resolve(environment: Environment, wanted: Requirements, scratch: Path) -> l
         companions=wanted.companions,
         prereleases=wanted.prereleases,
     )
-    return [
-        package
-        for package in packages
-        if package.name != "torch"
-        and (not _is_version(present.get(package.name), package) or "://" in package.requirement)
-    ]
+    return [package for package in packages if package.name != "torch"]
 
 
 def _is_version(installed: str | None, package: uv.Package) -> bool:

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from torchmatrix.builds.build import Offer
 from torchmatrix.environments.environment import Environment
 from torchmatrix.environments.requirements import Requirements
 from torchmatrix.environments.store import Store
-from torchmatrix.protection.site import is_in
+from torchmatrix.protection.site import Site, is_in
 from torchmatrix.usercode.launch.workspace import Workspace
 
 _FILE_ADDRESS = re.compile(r"file://[^\s\[#;]+")
@@ -27,27 +28,51 @@ def installed(
     if not wanted.packages:
         yield [], {}
         return
-    # `check` starts sooner without these.
+    from torchmatrix.environments.overlays import users_overlays  # `check` starts sooner without it
+
+    built = {}
+    with contextlib.ExitStack() as stack:
+        with _building_site(store, wanted, workspace) as (site, in_site):
+            overlays = stack.enter_context(users_overlays(environment, store, in_site, site))
+            if site:
+                kept, folders = stack.enter_context(store.scratch()), _folders(wanted).values()
+                for number, (path, file) in enumerate(site.written().items()):
+                    if is_in(path, list(folders)) and ".git" not in path.parts:
+                        built[path] = Path(shutil.move(file, kept / str(number)))
+        yield overlays, built
+
+
+def resolved_versions(
+    store: Store, workspace: Workspace, offer: Offer, wanted: Requirements
+) -> dict[str, str]:
+    from torchmatrix.environments.overlays import versions_for
+
+    with _building_site(store, wanted, workspace) as (site, in_site):
+        return versions_for(offer, store, in_site, site)
+
+
+@contextlib.contextmanager
+def _building_site(
+    store: Store, wanted: Requirements, workspace: Workspace
+) -> Iterator[tuple[Site | None, Requirements]]:
+    """A site if a project needs one, and the requirements with their paths in it."""
+    folders = _folders(wanted)
+    if not (folders and workspace.is_protected):
+        yield None, wanted
+        return
+    workspace.projects |= dict.fromkeys(folders.values())
+    with workspace.site(store) as site:
+
+        def in_site(found: re.Match[str]) -> str:
+            return site.path(folders[found[0]]).as_uri() if found[0] in folders else found[0]
+
+        lines = tuple(_FILE_ADDRESS.sub(in_site, line) for line in wanted.packages)
+        yield site, replace(wanted, packages=lines)
+
+
+def _folders(wanted: Requirements) -> dict[str, Path]:
+    """The projects among the packages, by their addresses."""
     from torchmatrix.builds.listing import local_path
-    from torchmatrix.environments.overlays import users_overlays
 
     addresses = (found for line in wanted.packages for found in _FILE_ADDRESS.findall(line))
-    folders = {one: path for one in addresses if (path := local_path(one).resolve()).is_dir()}
-    with contextlib.ExitStack() as stack:
-        if not (folders and workspace.is_protected):
-            yield stack.enter_context(users_overlays(environment, store, wanted)), {}
-            return
-        workspace.projects |= dict.fromkeys(folders.values())
-        kept, built = stack.enter_context(store.scratch()), {}
-        with workspace.site(store) as site:
-
-            def in_site(found: re.Match[str]) -> str:
-                return site.path(folders[found[0]]).as_uri() if found[0] in folders else found[0]
-
-            lines = tuple(_FILE_ADDRESS.sub(in_site, line) for line in wanted.packages)
-            wanted = replace(wanted, packages=lines)
-            overlays = stack.enter_context(users_overlays(environment, store, wanted, site))
-            for number, (path, file) in enumerate(site.written().items()):
-                if is_in(path, list(folders.values())) and ".git" not in path.parts:
-                    built[path] = Path(shutil.move(file, kept / str(number)))
-        yield overlays, built
+    return {one: path for one in addresses if (path := local_path(one).resolve()).is_dir()}

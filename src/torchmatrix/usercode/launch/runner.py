@@ -15,12 +15,16 @@ from torchmatrix.changes.series import Member
 from torchmatrix.environments.engine import Engine
 from torchmatrix.environments.environment import Environment
 from torchmatrix.environments.requirements import Requirements
+from torchmatrix.environments.same_versions import SameVersions
 from torchmatrix.environments.scopes import covers
 from torchmatrix.errors import CannotMeasure
+from torchmatrix.text import at_most
+from torchmatrix.usercode.launch.building import resolved_versions
 from torchmatrix.usercode.launch.launcher import Launcher, launcher_for
 from torchmatrix.usercode.launch.workspace import Workspace
 
 Outcome = TypeVar("Outcome")
+_MOST_NAMED = 5
 
 
 @dataclass
@@ -46,7 +50,19 @@ class Runner(ABC, Generic[Member]):
     def requirements_on(self, environment: Environment) -> Requirements:
         return self.requirements.on(environment.build.release)
 
-    def note_idle_scopes(self, offers: Sequence[Offer]) -> None:
+    @functools.cached_property
+    def _same_versions(self) -> SameVersions:
+        resolve = functools.partial(resolved_versions, self.engine.store, self.workspace)
+        return SameVersions(self.requirements, resolve)
+
+    def plan_packages(self, offers: Sequence[Offer]) -> None:
+        """Before any of these builds is measured."""
+        self._same_versions.choose(offers)
+        if chosen := [f"{name} {v}" for name, v in self._same_versions.chosen.items()]:
+            named = ", ".join(at_most(chosen, _MOST_NAMED))
+            self.engine.progress.note(
+                f"So that only torch differs, each build that can gets {named}."
+            )
         latest = self.requirements.latest
         for scope, _ in self.requirements.scoped:
             if not any(covers(scope, offer.build.release, latest) for offer in offers):
@@ -58,7 +74,7 @@ class Runner(ABC, Generic[Member]):
         self, selection: Selection, changes: Callable[[], Iterable[Change[Any, Member]]]
     ) -> None:
         """Measure the selected builds, and then the controls for the `changes` that they show."""
-        self.note_idle_scopes(selection.offers)
+        self.plan_packages(selection.offers)
         try:
             self.measure(selection.offers)
             self.rule_out_python(changes(), selection)
@@ -110,6 +126,7 @@ class Runner(ABC, Generic[Member]):
     ) -> None:
         def timed(environment: Environment) -> str:
             started, wanted = time.monotonic(), self.requirements_on(environment)
+            wanted = self._same_versions.applied(self._offers[environment.build], wanted)
             with launcher_for(
                 environment, self.engine.store, wanted, offers, self.workspace
             ) as launcher:

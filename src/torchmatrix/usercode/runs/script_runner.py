@@ -19,6 +19,7 @@ from torchmatrix.errors import CannotMeasure
 from torchmatrix.probe.equality import tidy
 from torchmatrix.probe.observation import failed
 from torchmatrix.source.notebooks import IPYTHON
+from torchmatrix.usercode.build_text import data_packages
 from torchmatrix.usercode.launch.launcher import Launcher
 from torchmatrix.usercode.launch.patience import after
 from torchmatrix.usercode.launch.programs import Command, Notebook, Program, ScriptFile, program_at
@@ -113,7 +114,8 @@ class ScriptRunner(Runner[ScriptRun]):
             run_to_an_exit(self.script, launcher, self.engine) for _ in range(RUNS_PER_BUILD)
         )
         _check_ends_alike(first, second)
-        first.packages, first.repeat = launcher.packages, second
+        first.packages = data_packages(launcher.environment.packages) | launcher.packages
+        first.repeat = second
         return first, show_ending(first) if first.exit_code else "done"
 
     def rule_out_chance(self, old: ScriptRun, new: ScriptRun) -> None:

@@ -43,7 +43,7 @@ def bisect_script(runner: ScriptRunner, request: Request, *, by_exit_code: bool)
     selection = _every_patch(request, progress)
     offers, releases = selection.offers, known_releases(selection.listed_releases)
     script.check_syntax(offers)
-    runner.note_idle_scopes(offers)
+    runner.plan_packages(offers)
     trials = most_trials(len(offers))
     progress.note(
         f"Bisecting {count(len(offers), 'build')} takes at most {trials}, unless one is skipped. "

@@ -19,6 +19,7 @@ from torchmatrix.usercode.build_text import moved_packages
 from torchmatrix.usercode.runs.comparison import Rules
 from torchmatrix.usercode.runs.script_run import ScriptRun, show_ending, show_warning
 from torchmatrix.usercode.script.change import ScriptChange, error_mark
+from torchmatrix.usercode.script.other_packages import with_other_packages
 from torchmatrix.usercode.script.trace_changes import with_divergence
 from torchmatrix.usercode.trace.divergence import Explanation
 
@@ -101,7 +102,7 @@ class ScriptHistory(History[str, ScriptRun, ScriptRun]):
             self.explanation(change.before, change.after),
         )
         found = sorted(explanation.divergences, key=lambda divergence: divergence.is_fatal)
-        changes = [with_divergence(change, divergence) for divergence in found]
+        changes = [with_other_packages(with_divergence(change, divergence)) for divergence in found]
         if not changes or (change.kind in _ERRORS and not found[-1].is_fatal):
             return [*changes, whole]
         last = changes[-1]
