@@ -95,12 +95,18 @@ def note_cleared(call):
         call.on_return(note)
 
 
-@noting("zero-grad-sets-none", calls="torch.autograd.backward", after=True)
-def note_reached(_):
-    """A gradient of zeros is a gradient too."""
-    for parameter in CLEARED.things():
-        cleared = CLEARED.get(parameter)
-        cleared.is_reached = cleared.is_reached or state_of(GRAD(parameter)) != cleared.left
+@noting("zero-grad-sets-none", calls="torch.autograd.backward")
+def note_reached(call):
+    """A gradient of zeros is a gradient too, but clipping between two passes gives none."""
+    waiting = [(p, CLEARED.get(p)) for p in CLEARED.things()]
+    before = [(p, cleared, state_of(GRAD(p))) for p, cleared in waiting if not cleared.is_reached]
+
+    def note():
+        for parameter, cleared, state in before:
+            cleared.is_reached = cleared.is_reached or state_of(GRAD(parameter)) != state
+
+    if before:
+        call.on_return(note)
 
 
 @noting("zero-grad-sets-none", calls="torch.Tensor.grad", after=True)

@@ -22,6 +22,7 @@ class Accepted(msgspec.Struct, frozen=True):
     kind: str
     before: str
     after: str
+    sentence: str = ""
     diff: list[str] = []
     marks: dict[str, list[str]] | None = None  # the first release wrote none
     files: list[str] | None = None  # None from before a script's files were compared

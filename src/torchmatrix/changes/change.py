@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import ClassVar, Generic, TypeVar
 
 from torchmatrix.changes.baseline import Accepted
 from torchmatrix.changes.kinds import Kind
@@ -31,6 +31,8 @@ class Change(Generic[Subject, Member]):
     # prints another loss and then raises is one change, with marks of two kinds.
     marks: Mapping[Kind, Sequence[str]] = field(default_factory=dict)
     former_kind: Kind | None = None  # what a baseline without marks may call it
+    # Whether an entry of a baseline accepts only one such change, as of lines that read alike.
+    is_counted: ClassVar[bool] = False
 
     @property
     def cause(self) -> str | None:

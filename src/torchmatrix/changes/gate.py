@@ -19,6 +19,7 @@ class Gate:
 
     def stops(self, changes: Iterable[Change[Any, Any]]) -> list[Change[Any, Any]]:
         by_case = self.baseline.by_case()
+        used: set[int] = set()
 
         def is_new(change: Change[Any, Any]) -> bool:
             alike = [
@@ -28,9 +29,19 @@ class Gate:
                 if accepted.boundary.overlaps(change.boundary)
             ]
             kinds = {change.kind, *change.marks}.intersection(self.kinds)
-            return not all(change.is_accepted(kind, alike) for kind in kinds)
+            if not (change.is_counted and kinds):
+                return not all(change.is_accepted(kind, alike) for kind in kinds)
+            for entry in sorted(alike, key=lambda entry: entry.sentence != change.sentence):
+                if id(entry) not in used and all(change.is_accepted(k, [entry]) for k in kinds):
+                    used.add(id(entry))
+                    return False
+            return True
 
-        return [change for change in changes if change.by_torch and is_new(change)]
+        listed = [change for change in changes if change.by_torch]
+        sentences = {entry.sentence for entries in by_case.values() for entry in entries}
+        unmoved_first = sorted(listed, key=lambda change: change.sentence not in sentences)
+        new = set(filter(is_new, unmoved_first))
+        return [change for change in listed if change in new]
 
     def accepts(self, changes: Collection[Change[Any, Any]]) -> list[Change[Any, Any]]:
         """Those that would fail but for the baseline."""

@@ -15,7 +15,7 @@ from torchmatrix.display.output_folder import check_output
 from torchmatrix.sweep.apis import api_histories
 from torchmatrix.sweep.table import published_table
 from torchmatrix.text import count, printable
-from torchmatrix.usercode.check import text
+from torchmatrix.usercode.check import github, text
 from torchmatrix.usercode.check.checking import Check
 from torchmatrix.usercode.check.data import check_data
 from torchmatrix.usercode.check.interpreter import find_environment
@@ -83,6 +83,7 @@ def run(options: CheckOptions) -> int:
         options.max_steps,
         options.timeout,
         is_suite=options.pytest,
+        may_look_back=options.to == "latest",
         swept=api_histories(table) if (table := published_table()) else [],
     )
     if sys.stderr.isatty():
@@ -98,7 +99,8 @@ def run(options: CheckOptions) -> int:
         findings=findings,
     )
     if os.environ.get("GITHUB_ACTIONS") == "true":
-        for annotation in text.annotations(findings, gate.stops(findings.found)):
+        github.write_summary(text.check_lines(findings, everything=options.all))
+        for annotation in github.annotations(findings, gate.stops(findings.found)):
             print(annotation, file=sys.stderr if options.result.json else sys.stdout)
     failed = check_gate(gate, findings.found)
     return verdict_code(failed, gate, findings.coverage, interrupted=check.is_interrupted)

@@ -1,6 +1,7 @@
 """What the triggers reported, once the host has answered their questions about the source."""
 
 import ast
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -13,6 +14,14 @@ from torchmatrix.source.evaluation import Target
 from torchmatrix.source.guards import MISSING_NAME, guard_of, names_asked_for
 from torchmatrix.source.spots import Spot, spot_of
 from torchmatrix.source.trees import tree_of
+
+# A result does not record where its case raised, so autograd's own words have to tell.
+_OF_A_BACKWARD = re.compile(
+    r"needed for gradient computation|derivative for|Trying to (?:backward|use a saved tensor)"
+    r"|backward pass for|during backward|calling backwards|_backward requires|grad accumulator"
+    r"|does not have a grad_fn|order derivatives|invalid gradient|mark a variable ready"
+    r"|Checkpointing is not compatible|checkpoint is incompatible|utils\.checkpoint: "
+)
 
 
 class Firing(msgspec.Struct, frozen=True):
@@ -29,6 +38,7 @@ class Firing(msgspec.Struct, frozen=True):
     raises: bool = False  # the call that showed it raised
     own: Spot | None = None  # that of `at`
     callers: tuple[Spot, ...] = ()  # the innermost first
+    is_from_backward: bool = False  # it took a backward pass to show it
 
     def guard_on(self, target: Target) -> str | None:
         """Why it does no harm there, if that is shown."""
@@ -78,9 +88,10 @@ def target_of(
         return any(asked in _asked_by(one) for one in remedies) or None if known is None else known
 
     for_lacking = lacking and ("TypeError" if "(" in lacking else "AttributeError")
-    return Target(
-        version, target_has, error["type"] or for_lacking or None, error["text"] or lacking
-    )
+    in_backward = firing.is_from_backward or bool(_OF_A_BACKWARD.search(error["text"]))
+    in_backward &= name not in ("backward", "grad")
+    kind, text = error["type"] or for_lacking or None, error["text"] or lacking
+    return Target(version, target_has, kind, text, in_backward)
 
 
 def _asked_by(remedy: Case) -> set[str]:

@@ -8,11 +8,13 @@ import sys
 from pathlib import Path
 from typing import Any, Iterator
 
+from torchmatrix.probe.journal import Journal
 from torchmatrix.probe.lines import append_line
 from torchmatrix.probe.settings import run_settings
 
 REPORTS = "reports"  # a file with a line for each: its folder, and a pattern for its name
 TEST_MARK = "test-began"
+TESTS = "tests"  # a journal of how many ran
 _OUTER_VARIABLE = "TORCHMATRIX_PYTEST"
 # Options of pytest and of common plugins. A conftest's own, such as `--checkpoint`, is no report.
 _REPORT_OPTIONS = (
@@ -26,6 +28,7 @@ _IN_A_FOLDER = {
     "annotate": "*,cover",
     "allure": "*-result.json *-container.json *-attachment*",
 }
+_counts = {"ran": 0, "skipped": 0}
 
 
 def pytest_sessionstart(session: Any) -> None:
@@ -40,6 +43,24 @@ def pytest_sessionstart(session: Any) -> None:
 
 def pytest_runtest_logstart() -> None:
     (_scratch() / TEST_MARK).touch()
+
+
+def pytest_runtest_logreport(report: Any) -> None:
+    if report.skipped and not hasattr(report, "wasxfail"):
+        _counts["skipped"] += 1
+    elif report.when == "call":
+        _counts["ran"] += 1
+
+
+def pytest_collectreport(report: Any) -> None:
+    _counts["skipped"] += report.skipped
+
+
+def pytest_sessionfinish(session: Any) -> None:
+    is_worker = hasattr(session.config, "workerinput")  # of xdist, whose controller counts too
+    if "check" in run_settings() and not is_worker:
+        Journal(_scratch(), TESTS).write(_counts)
+        _counts.update(ran=0, skipped=0)
 
 
 def _reports(config: Any) -> Iterator[tuple[Any, str]]:

@@ -6,7 +6,6 @@ import signal
 import sys
 import time
 from pathlib import Path
-from types import TracebackType
 from typing import Any
 
 from torchmatrix.probe.journal import Journal, Places, both_ends
@@ -18,33 +17,35 @@ _SECONDS_FOR_OTHER_RANKS = 1
 
 
 def record_error(journal: Journal, places: Places) -> None:
-    def record(
-        kind: type[BaseException], error: BaseException, stack: TracebackType | None
-    ) -> None:
-        place, text = None, str(error)
-        names: tuple[str, ...] = ()  # those that the innermost code uses
-        while stack:
-            place = places.of(stack.tb_frame.f_code.co_filename, stack.tb_lineno) or place
-            names, stack = stack.tb_frame.f_code.co_names, stack.tb_next
-        unreadable = None
-        if isinstance(error, SyntaxError):
-            unreadable = places.of(error.filename or "", error.lineno or 1)
-            text = error.msg if unreadable else text
-        journal.write(
-            {
-                "error": {"type": kind.__name__, "text": both_ends(text)},
-                "place": unreadable or place,
-                "unreadable": bool(unreadable),
-                "waits_for_input": isinstance(error, EOFError) and "input" in names,
-                "library": _failing_library(error, places),
-                "missing": _missing_module(error),
-                "exit_of_child": None if place else _exit_of_child(error),
-            }
-        )
+    def record(_: object, error: BaseException, __: object) -> None:
+        journal.write(error_entry(error, places))
         if "rank" in process_name():
             time.sleep(_SECONDS_FOR_OTHER_RANKS)
 
     sys.excepthook = record
+
+
+def error_entry(error: BaseException, places: Places) -> dict[str, Any]:
+    place, text, stack = None, str(error), error.__traceback__
+    names: tuple[str, ...] = ()  # those that the innermost code uses
+    while stack:
+        place = places.of(stack.tb_frame.f_code.co_filename, stack.tb_lineno) or place
+        names, stack = stack.tb_frame.f_code.co_names, stack.tb_next
+    unreadable = None
+    if isinstance(error, SyntaxError):
+        unreadable = places.of(error.filename or "", error.lineno or 1)
+        text = error.msg if unreadable else text
+    library = _failing_library(error, places)
+    return {
+        "error": {"type": type(error).__name__, "text": both_ends(text)},
+        "place": unreadable or place,
+        "unreadable": bool(unreadable),
+        "waits_for_input": isinstance(error, EOFError) and "input" in names,
+        "library": library,
+        "missing": _missing_module(error),
+        "is_on_import": bool(library) or isinstance(error, ImportError),
+        "exit_of_child": None if place else _exit_of_child(error),
+    }
 
 
 def _missing_module(error: BaseException) -> str | None:

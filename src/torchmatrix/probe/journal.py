@@ -18,6 +18,9 @@ from torchmatrix.probe.settings import run_settings
 
 LARGEST_JOURNAL = 16 * 10**6
 FULL = {"kind": "full"}
+# The host makes this file. Removing it takes no room and no descriptor, which a write may lack.
+ALL_WRITTEN = "all-written"
+LOST = "torchmatrix could not write down what it saw"
 _LONGEST_TEXT = 4000
 
 
@@ -39,10 +42,21 @@ class Journal:
             self._process, self._size = os.getpid(), 0
             name = f"{process_name()}@{time.time_ns()}-{self._process}.{self._suffix}"
             self._path = self._folder / name
-        with contextlib.suppress(OSError):
+        try:
             self._size += append_line(self._path, entry)
             if self.is_full:
                 append_line(self._path, FULL)
+        except OSError:
+            self._report_loss()
+
+    def _report_loss(self) -> None:
+        mark = self._folder / ALL_WRITTEN
+        with contextlib.suppress(OSError):
+            try:
+                mark.unlink()
+            except PermissionError:  # as when the program has become another user
+                if "check" in run_settings():
+                    os.write(2, f"{LOST}\n".encode())
 
 
 def both_ends(text: str) -> str:

@@ -18,10 +18,13 @@ from pathlib import Path
 from types import FrameType
 from typing import Any, Callable
 
+from torchmatrix.probe.children import ENV_IN_POPEN, hand_on
 from torchmatrix.probe.importing import after_import
 
 _VARIABLE = "TORCHMATRIX_PARENT"
 _SECONDS_FOR_SIBLINGS = 2
+_ELASTIC = "TORCHELASTIC_RUN_ID"  # torchrun gives it to its workers
+_FIRST_SPECIAL_STEP = 0xFFFFFFF0  # Slurm's ids for the shells of sbatch and salloc start here
 _own: dict[str, Any] = {}  # the name and rank of this process, once it has taken them
 _forks = [0]  # how many this process has made, after the same of each ancestor
 _identity_at_fork: list[tuple[int, ...]] = []
@@ -30,7 +33,7 @@ _identity_at_fork: list[tuple[int, ...]] = []
 def process_name() -> str:
     """Such as `rank 1, child 2`. The main process has the empty name."""
     rank = os.environ.get("RANK", "")
-    is_rank = rank.isdecimal() and "TORCHELASTIC_RUN_ID" in os.environ
+    is_rank = rank.isdecimal() and _ELASTIC in os.environ
     parts = [_own.get("name", f"rank {rank}" if is_rank else "")]
     identity = _identity()
     if identity:
@@ -41,7 +44,15 @@ def process_name() -> str:
 
 
 def rank_in(variables: Any) -> str:
-    ranks = (variables.get(name, "") for name in ("RANK", "OMPI_COMM_WORLD_RANK", "LOCAL_RANK"))
+    """Slurm's comes last, since all the workers of a torchrun inherit that of its task.
+
+    The shell of sbatch has one too, but only what srun starts is a rank.
+    """
+    names = ["RANK", "OMPI_COMM_WORLD_RANK", "LOCAL_RANK"]
+    step = variables.get("SLURM_STEP_ID", "")
+    if step.isdecimal() and int(step) < _FIRST_SPECIAL_STEP:
+        names.append("SLURM_PROCID")
+    ranks = (variables.get(name, "") for name in names)
     return next((rank for rank in ranks if rank.isdecimal()), "")
 
 
@@ -58,15 +69,20 @@ def take_name(folder: Path, outer_rank: str, is_users: Callable[[FrameType], obj
     elif parent["child"] is None:  # multiprocessing numbers its own
         by_user = True
     else:
-        is_rank = rank not in ("", parent["rank"])
+        is_worker = _ELASTIC in os.environ and parent.get("is_elastic") is False
+        is_rank = bool(rank) and (is_worker or rank != parent["rank"])
+        if is_worker and name == f"rank {parent['rank']}":  # that was its launcher, under srun
+            name = ""
         if not is_rank and parent["pid"] != os.getppid():
             _wait_for_older_siblings(folder)
-        name = _claim(folder, _joined(name, f"rank {rank}" if is_rank else str(parent["child"])))
+        wanted = _joined(name, f"rank {rank}" if is_rank else str(parent["child"]))
+        name = _claim(folder, wanted, "worker" if is_worker else "taken")
         by_user = bool(parent["by_user"])
     with contextlib.suppress(OSError):
         (folder / f"{os.getpid()}.named").touch()
-    _own.update(name=name, rank=rank)
+    _own.update(name=name, rank=rank, is_elastic=_ELASTIC in os.environ)
     os.environ[_VARIABLE] = _for_child("", by_user=True, was_by_user=by_user)
+    hand_on(_VARIABLE)
     after_import("subprocess", lambda module: _number_subprocesses(module.Popen, is_users))
     after_import("multiprocessing.util", _mark_spawned)
     if sys.platform != "win32":
@@ -102,12 +118,12 @@ def _for_child(child: str | None, **more: object) -> str:
     return json.dumps({**_own, "name": name, "pid": os.getpid(), "child": child, **more})
 
 
-def _claim(folder: Path, wanted: str) -> str:
+def _claim(folder: Path, wanted: str, suffix: str) -> str:
     """A shell numbers nothing, so the second Python that it starts finds its name taken."""
     for number in itertools.count(1):
         name = wanted if number == 1 else _joined(wanted, f"process {number}")
         try:
-            (folder / f"{name}.taken").touch(exist_ok=False)
+            (folder / f"{name}.{suffix}").touch(exist_ok=False)
         except FileExistsError:
             continue
         except OSError:  # the run is over
@@ -136,7 +152,7 @@ def _number_subprocesses(popen: Any, is_users: Callable[[FrameType], object]) ->
     @functools.wraps(start)
     def numbered(self: Any, *arguments: Any, **options: Any) -> None:
         variables = os.environ if options.get("env") is None else options["env"]
-        if _VARIABLE in variables:
+        if len(arguments) <= ENV_IN_POPEN:
             package = _calling_package(sys._getframe(1))
             counts[package] += 1
             child = f"{package} subprocess {counts[package]}".strip()

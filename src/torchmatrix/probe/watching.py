@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from torchmatrix.probe.check.starting import start_watching
+from torchmatrix.probe.children import follow_children
 from torchmatrix.probe.failures import record_error
 from torchmatrix.probe.files.guard import Guard
 from torchmatrix.probe.files.renaming import rename_across_disks
@@ -25,6 +26,7 @@ from torchmatrix.probe.tools import SKIPPED_VARIABLE, watch_tools
 
 EXIT_MARK = "exiting"
 MOST_WARNINGS = 1000
+_ROOT_VARIABLE = f"{WATCH_VARIABLE}_ROOT"
 
 
 def start() -> None:
@@ -36,9 +38,11 @@ def start() -> None:
         if "mirror" in files:
             Guard(files, scratch).install()
     after_import("_pytest.config", _add_plugin)
-    is_root = os.environ.setdefault(f"{WATCH_VARIABLE}_ROOT", str(os.getpid())) == str(os.getpid())
+    is_root = os.environ.setdefault(_ROOT_VARIABLE, str(os.getpid())) == str(os.getpid())
     if is_root and "prefix" not in settings:  # a shell goes on after its Python has exited
         atexit.register(_mark_exit, scratch, os.getpid())  # registered first, so it runs last
+    # Before the naming, which must see who starts a child.
+    follow_children(WATCH_VARIABLE, _ROOT_VARIABLE, SKIPPED_VARIABLE)
     if "trace" not in settings:  # pytest records errors and warnings itself
         if settings.get("seed"):
             seed_on_import()
@@ -57,6 +61,9 @@ def start() -> None:
     if SKIPPED_VARIABLE in os.environ:
         watch_tools(journal)
     if "check" in settings:
+        from torchmatrix.probe.check.side_failures import FAILURES, SideFailures
+
+        SideFailures(Journal(scratch, FAILURES), places).install(is_child=is_started_by_user)
         start_watching(settings["check"], scratch, places)
     if settings["trace"]:
 

@@ -51,6 +51,7 @@ class Target:
     has: Callable[[str], bool | None] = lambda _: None
     error: str | None = None  # the type of what the change raises there
     message: str = ""  # its text
+    raises_in_backward: bool = False  # and not in the call itself
 
 
 class Unknown(Exception):

@@ -65,7 +65,8 @@ def _reason(node: ast.AST, call: str, target: Target, *, is_innermost: bool) -> 
         return "is not reached"
     if not is_innermost:  # a handler further out ends more than this call
         return None
-    if (error := _error_at(node, target.error)) and is_handled(node, error):
+    error = _error_at(node, target.error)
+    if error and is_handled(node, error, in_backward=target.raises_in_backward):
         return None if handler_leaves_a_gap(node, target) else f"has its {error} handled"
     uses = reads_of(node) if isinstance(node, ast.alias) and not error else []
     if uses and all(map(evaluation.is_skipped, uses)):

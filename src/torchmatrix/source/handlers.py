@@ -13,12 +13,17 @@ _OF_WHAT_IS_MISSING = {"ImportError", "AttributeError", "TypeError"}
 _EXITS = ("sys.exit", "exit", "quit", "os._exit")
 
 
-def is_handled(node: ast.AST, error: str) -> bool:
-    """Whether the program goes on in another way, if this node raises an error of this type."""
+def is_handled(node: ast.AST, error: str, *, in_backward: bool = False) -> bool:
+    """Whether the program goes on in another way, if this node raises an error of this type.
+
+    If it is the backward pass through the node that raises, a handler must be around that too.
+    """
     kinds = _with_bases(error)
     if "AttributeError" in kinds and last_name(node) == "getattr" and len(vars(node)["args"]) == 3:
         return True
     for handler in handlers_around(node):
+        if in_backward and not _covers_a_backward(handler):
+            continue
         if caught := caught_by(handler) & kinds:
             is_meant = bool(caught - CATCH_ALL) or _is_fallback(handler, node, kinds)
             return is_meant and not any(map(_gives_up, ast.walk(handler)))
@@ -44,6 +49,11 @@ def caught_by(handler: ast.ExceptHandler | ast.withitem) -> set[str]:
     if handler.type is None:
         return {"BaseException"}
     return set(map(last_name, getattr(origin_of(handler.type), "elts", [handler.type])))
+
+
+def _covers_a_backward(handler: ast.AST) -> bool:
+    covered = (node for part in vars(parent_of(handler))["body"] for node in ast.walk(part))
+    return any(isinstance(n, ast.Call) and last_name(n) in ("backward", "grad") for n in covered)
 
 
 def _with_bases(error: str) -> set[str]:

@@ -72,13 +72,13 @@ def span_at(spot: Spot, call: str = "") -> Span | None:
     return Span(*in_characters(*start), *in_characters(*end))
 
 
-def statement_at(spot: Spot) -> list[str]:
+def statement_at(spot: Spot) -> range:
     """The lines of the statement there. Of one that has a body, such as `for`, only that line."""
     around = (one for node in nodes_at(spot) for one in ancestry(node) if isinstance(one, ast.stmt))
     statement, first, last = next(around, None), spot.line, spot.line
     if statement and not {"body", "cases"}.intersection(statement._fields):
         first, _, last, _ = _extent(statement)
-    return lines_of(spot.file)[first - 1 : last]
+    return range(first, last + 1)
 
 
 def _extent(node: ast.AST) -> tuple[int, int, int, int]:

@@ -67,13 +67,13 @@ def _module(path: Path) -> ast.Module | None:
 def _notebook(path: Path) -> dict[int, ast.Module]:
     cells = {}
     for number, text in cells_of(path).items():
-        if tree := _parse(text) or _parse(_without_magics(text)):
+        if tree := _parse(text) or _parse(without_magics(text)):
             vars(tree)["cell"], cells[number] = number, tree
     _link(ast.Module(list(cells.values()), []), path)  # type: ignore[arg-type]
     return cells
 
 
-def _without_magics(text: str) -> str:
+def without_magics(text: str) -> str:
     """All that is Python keeps its line and its column, also what `%time` runs."""
     text = _TIMING.sub(lambda magic: magic[1] + "0;".ljust(len(magic[2])), text)
     return _MAGIC.sub(lambda magic: f"{magic[1] or ''}_()" + "\n" * magic[0].count("\n"), text)

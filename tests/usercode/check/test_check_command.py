@@ -83,7 +83,7 @@ def test_a_gate_stops_at_what_no_baseline_and_no_comment_accepts(check):
 
     write("training.py", f"    # Every line moves.{TRAINING}")
     edit = "torch.ones(1, requires_grad=True).relu().add_(1).backward()"
-    lines = [f"{edit}  # torchmatrix: accept[{cause}]" for cause in (RELU, "another-cause")]
+    lines = [f"{edit}  # torchmatrix: accept[{cause}]" for cause in (RELU, ZERO_GRAD)]
     write("train.py", "\n".join(["import torch, training", "training.train()", lines[0]]))
     report = check(*gate, "--baseline", "known")
     assert [one["at"] for one in report["accepted"]] == ["train.py:3"]
@@ -148,7 +148,7 @@ def test_a_run_that_raises_is_not_called_clear(oldest):
     write("train.py", "import torch\nraise ValueError('no data')")
     printed = torchmatrix("check", "train.py", "--python", oldest.python, expect=3).stdout
     assert "The check is incomplete." in printed and "None of" not in printed
-    assert "it raised ValueError at train.py:2: no data" in printed
+    assert printed.startswith("train.py: it raised ValueError at train.py:2: no data.")
 
 
 def test_a_range_of_older_releases_and_compiled_code(newest):

@@ -27,6 +27,7 @@ def start_watching(settings: dict[str, Any], folder: Path, places: Places) -> Ca
     watchers = []
 
     def install(torch: Any) -> None:
+        from torchmatrix.probe.check.scripted import watch_torchscript
         from torchmatrix.probe.check.uses import use_listeners
         from torchmatrix.probe.check.watcher import Watcher, describe_fault
         from torchmatrix.probe.intercept.interceptor import interceptor
@@ -46,10 +47,12 @@ def start_watching(settings: dict[str, Any], folder: Path, places: Places) -> Ca
             interceptor().on_unseen.append(watcher.note_unseen)
             for name in list(watcher.listeners):
                 interceptor().watch(name, watcher.make)
+            watch_torchscript(listeners, journal, places)
+            torch.cuda._lazy_call(lambda: journal.write({"uses_cuda": True}))  # once it starts
         except Exception as error:
             report("watching torch", error)
         watchers.append(watcher)
-        journal.write({"watching": str(torch.__version__)})
+        journal.write({"watching": str(torch.__version__), "pid": os.getpid()})
         atexit.register(lambda: journal.write({"steps": watcher.steps_done}))
         atexit.register(watcher.finish)
 

@@ -58,6 +58,7 @@ class _Answer(NamedTuple):
     found: Found
     step: int
     number: int
+    is_from_backward: bool  # its question had waited for one
 
 
 class _Thread(threading.local):
@@ -144,7 +145,8 @@ class Watcher:
         elif why == CAPTURED:
             self.leave_out("calls in a CUDA graph", "watching them would alter the graph")
         else:
-            self.leave_out("what `torch.compile` does", "the code ran uncompiled")
+            place = self._locator.place_of(why, caller)
+            self.journal.write({"uncompiled": place.at or place.library or "a library"})
 
     def finish(self) -> None:
         """Read the flags that still wait. Call it before the journal is read."""
@@ -209,7 +211,7 @@ class Watcher:
             if isinstance(answer, torch.Tensor):
                 raise TypeError("a trigger answers with `when(mask, words)`, not with a tensor")
             if answer:
-                self._take(listener, origin.place, answer)
+                self._take(listener, origin, answer)
         except UnreadableError as error:
             self._leave_out_values(str(error))
         except Exception as error:
@@ -221,13 +223,16 @@ class Watcher:
     def _leave_out_values(self, kind: str) -> None:
         self.leave_out(f"conditions on the values of {kind} tensors", "they cannot be read")
 
-    def _take(self, listener: Listener, asked_at: Place, said: Words | Found | Flagged) -> None:
+    def _take(
+        self, listener: Listener, origin: Call | _Note, said: Words | Found | Flagged
+    ) -> None:
         flag, said = said if isinstance(said, Flagged) else (None, said)
         if not isinstance(said, (str, Found, FunctionType)):
             raise TypeError(f"a trigger answers in words, not with {type(said).__name__}")
         found = said if isinstance(said, Found) else Found(None, said)
         self._answers += 1
-        answer = _Answer(listener, asked_at, found, self.step, self._answers)
+        asked_at, has_waited = origin.place, isinstance(origin, _Note)
+        answer = _Answer(listener, asked_at, found, self.step, self._answers, has_waited)
         if flag is None or (flag.device.type == "cpu" and self._may_end_unwarned()):
             if flag is None or flag:
                 self._report(answer)
@@ -243,13 +248,14 @@ class Watcher:
         return place in settled or (place, answer.found.asks) in settled
 
     def _report(self, answer: _Answer) -> None:
-        listener, asked_at, (blamed, words, asks), step, number = answer
+        listener, asked_at, (blamed, words, asks), step, number, is_from_backward = answer
         if words and not self._is_settled(answer):
             place = blamed or asked_at
             self._settled[listener].add((place, asks) if asks else place)  # the host may yet say no
             words = words if isinstance(words, str) else words()
             entry = {"cause": listener.cause, "trigger": listener.name, "step": step}
             entry.update(place._asdict(), what=both_ends(words), seen_at=asked_at.at, asks=asks)
+            entry["is_from_backward"] = is_from_backward
             self._found.append((number, entry))
             self.journal.write({"found": entry})
 

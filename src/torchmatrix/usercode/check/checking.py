@@ -8,21 +8,26 @@ from dataclasses import dataclass
 from packaging.version import Version
 
 from torchmatrix.changes.apis import ApiHistory
-from torchmatrix.corpus.corpus import load_corpus
-from torchmatrix.corpus.triggers import load_triggers
+from torchmatrix.corpus.corpus import Corpus, load_corpus
+from torchmatrix.corpus.triggers import Triggers, load_triggers
 from torchmatrix.environments.environment import Environment
 from torchmatrix.environments.requirements import Requirements
 from torchmatrix.environments.store import Store
 from torchmatrix.source.notebooks import IPYTHON
+from torchmatrix.usercode.check.accepting import check_comments
 from torchmatrix.usercode.check.apis import ApiChanges
 from torchmatrix.usercode.check.findings import CheckFindings, Finding, coverage_of, findings_of
 from torchmatrix.usercode.check.known import KnownChanges
+from torchmatrix.usercode.check.looking_back import what_broke
 from torchmatrix.usercode.check.route import Route
 from torchmatrix.usercode.check.targets import Targets, needed_by_cases
 from torchmatrix.usercode.check.watched_run import PYTEST, WatchedRun, run_watched
 from torchmatrix.usercode.launch.launcher import launcher_for
 from torchmatrix.usercode.launch.programs import Command, Module, Notebook, Program
 from torchmatrix.usercode.launch.workspace import Workspace
+
+# The run if there was one, the changes on the route, all findings, and how many APIs were watched.
+_Seen = tuple[WatchedRun | None, KnownChanges, list[Finding], int]
 
 
 @dataclass
@@ -38,6 +43,7 @@ class Check:
     timeout: float | None = None
     is_suite: bool = False
     swept: Sequence[ApiHistory] = ()
+    may_look_back: bool = False  # the user has named no release
     is_interrupted: bool = False
 
     @property
@@ -46,21 +52,14 @@ class Check:
 
     def run(self) -> CheckFindings:
         corpus, triggers = load_corpus(), load_triggers()
-        settings = triggers.settings(self.route.causes_in(corpus)) | {"max_steps": self.max_steps}
-        with ThreadPoolExecutor(1) as pool:  # the results are read while the program runs
-            reading = pool.submit(KnownChanges, corpus, triggers, self.route)
-            # What a newer release lacks has a cause, so an upgrade need not wait for them.
-            needed = (
-                needed_by_cases(corpus, reading.result().builds) if self.route.goes_back else []
-            )
-            apis = ApiChanges(self.route, [*needed, *self.swept])
-            settings["apis"] = apis.names
-            run = self._watch(settings) if settings["causes"] or apis.names else None
-            known = reading.result()
-        self.is_interrupted = bool(run and run.is_interrupted)
-        firings = run.firings if run else []
-        targets = Targets(known, self.swept, run.local_version if run else "")
-        everything = findings_of(firings, targets, apis.findings_of(firings, targets))
+        ids = {*corpus.causes, *(history.name for history in self.swept)}
+        ids |= {need.partition("(")[0] for case in corpus.cases.values() for need in case.needs}
+        check_comments([str(self.program.file)] if self.program.file else [], ids)
+        if self.may_look_back and self.route.targets == [self.route.start]:
+            run, known, everything, apis = self._look_back(corpus, triggers)
+        else:
+            run, known, everything, apis = self._look_ahead(corpus, triggers)
+        check_comments(sorted({f.own.file for f in (run.firings if run else []) if f.own}), ids)
         findings = [finding for finding in everything if not finding.guard]
         return CheckFindings(
             name=self.name,
@@ -71,17 +70,50 @@ class Check:
             found=[finding for finding in findings if not finding.is_accepted_in_code],
             accepted=[finding for finding in findings if finding.is_accepted_in_code],
             silenced=[finding for finding in everything if finding.guard],
-            coverage=coverage_of(self.name, self.route, run, known, len(apis.names)),
-            confirmation=self._confirmation(findings),
+            coverage=coverage_of(self.name, self.route, run, known, apis),
+            confirmation=self._confirmation(findings, uses_cuda=bool(run and run.uses_cuda)),
             notes=self.workspace.notes("Install it yourself first."),
         )
 
+    def _look_back(self, corpus: Corpus, triggers: Triggers) -> _Seen:
+        """No release lies ahead, so all that there is to find is why the program fails."""
+        run = self._watch(triggers.settings(self.route.to_all_older().causes_in(corpus)))
+        known = KnownChanges(corpus, triggers, self.route)
+        if run.has_failed:
+            return run, known, what_broke(run, self.route, corpus, triggers), 0
+        return run if run.is_interrupted else None, known, [], 0
+
+    def _look_ahead(self, corpus: Corpus, triggers: Triggers) -> _Seen:
+        settings = triggers.settings(self.route.causes_in(corpus))
+        with ThreadPoolExecutor(1) as pool:  # the results are read while the program runs
+            reading = pool.submit(KnownChanges, corpus, triggers, self.route)
+            # What a newer release lacks has a cause, so an upgrade need not wait for them.
+            needed = (
+                needed_by_cases(corpus, reading.result().builds) if self.route.goes_back else []
+            )
+            apis = ApiChanges(self.route, [*needed, *self.swept])
+            settings["apis"] = apis.names
+            run = self._watch(settings) if settings["causes"] or apis.names else None
+            known = reading.result()
+        firings = run.firings if run else []
+        targets = Targets(known, self.swept, run.local_version if run else "")
+        everything = findings_of(firings, targets, apis.findings_of(firings, targets))
+        return run, known, everything, len(apis.names)
+
     def _watch(self, settings: dict[str, object]) -> WatchedRun:
         store, wanted = Store(None), Requirements(self._lacking())
+        settings = settings | {"max_steps": self.max_steps}
         with launcher_for(self.environment, store, wanted, (), self.workspace) as launcher:
-            return run_watched(
-                launcher, self.program, self.arguments, settings, timeout=self.timeout
+            run = run_watched(
+                launcher,
+                self.program,
+                self.arguments,
+                settings,
+                timeout=self.timeout,
+                is_only_run=True,
             )
+        self.is_interrupted = run.is_interrupted
+        return run
 
     def _lacking(self) -> tuple[str, ...]:
         """What starts the program, if the environment lacks it. It goes into our cache."""
@@ -91,11 +123,12 @@ class Check:
             return (IPYTHON,)
         return ()
 
-    def _confirmation(self, findings: Sequence[Finding]) -> str:
+    def _confirmation(self, findings: Sequence[Finding], *, uses_cuda: bool) -> str:
         """The ends of the route, and the nearest release for a change that they do not show."""
         releases = {self.route.start, self.route.targets[0], self.route.targets[-1]}
         for finding in findings:
             releases.update(finding.reached[:1] if releases.isdisjoint(finding.reached) else [])
+            releases.update([finding.before.build.version] if finding.has_broken else [])
         words = ["torchmatrix", "test" if self.is_suite else "run", "--trace"]
         if isinstance(self.program, Command):
             words += ["--command", self.program.name]
@@ -104,6 +137,7 @@ class Check:
         elif not self.is_suite:
             words += ["-m", self.program.module]
         words += ["--torch", ",".join(sorted(releases, key=Version))]
+        words += ["--flavor", "cuda"] if uses_cuda and self.environment.build.kind == "cuda" else []
         words += ["--max-steps", str(self.max_steps)] if self.max_steps else []
         words += self.workspace.options
         words += ["--", *self.arguments] if self.arguments else []

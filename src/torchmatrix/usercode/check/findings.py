@@ -13,6 +13,7 @@ from torchmatrix.corpus.corpus import Cause
 from torchmatrix.corpus.edits import Edit
 from torchmatrix.corpus.firings import Firing
 from torchmatrix.probe.cases import Case
+from torchmatrix.source.comments import acceptances_in
 from torchmatrix.source.spots import Span, span_at, statement_at
 from torchmatrix.source.text import source_at
 from torchmatrix.text import at_most, count
@@ -22,7 +23,8 @@ from torchmatrix.usercode.check.targets import Targets
 from torchmatrix.usercode.check.watched_run import WatchedRun
 
 _Key = TypeVar("_Key")
-_ACCEPTING = re.compile(r"#\s*torchmatrix:\s*accept\b(?:\[(?P<causes>[^\]]*)\])?")
+# Stored baselines hold each line without this, so it must not follow the rules for comments.
+_NOT_IN_MARKS = re.compile(r"#\s*torchmatrix:\s*accept\b(?:\[(?P<causes>[^\]]*)\])?")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -38,6 +40,8 @@ class Finding(Change[str, OnBuild]):
     example: Case | None = None
     edits: Sequence[Edit] = ()
     guard: str | None = None  # why it does no harm on any target, if the program allows for it
+    has_broken: bool = False  # the change lies behind the user's release, and their run failed
+    is_counted = True
 
     @property
     def is_upgrade(self) -> bool:
@@ -58,10 +62,11 @@ class Finding(Change[str, OnBuild]):
 
     @property
     def is_accepted_in_code(self) -> bool:
-        lines = statement_at(self.firing.own) if self.firing.own else []
-        comments = filter(None, map(_ACCEPTING.search, lines))
-        listed = " ".join(comment["causes"] or self.case for comment in comments)
-        return self.case in listed.replace(",", " ").split()
+        if (own := self.firing.own) is None:
+            return False
+        comments = (one for one in acceptances_in(own.file) if one.is_well_formed)
+        accepting = [one.line for one in comments if self.case in one.ids or not one.ids]
+        return any(line in statement_at(own) for line in accepting)
 
 
 @dataclass
@@ -136,7 +141,7 @@ def finding_at(
     firing: Firing, kind: Kind, ends: tuple[OnBuild, OnBuild], label: str, reached: Sequence[str]
 ) -> Finding:
     file, _, _ = place_of(firing).rpartition(":")
-    code = _ACCEPTING.sub("", source_at(firing.at)).strip()
+    code = _NOT_IN_MARKS.sub("", source_at(firing.at)).strip()
     kinds = [kind, Kind.BREAKS] if kind is Kind.REMOVED else [kind]  # a call of it will raise
     return Finding(
         firing.cause,
@@ -169,7 +174,8 @@ def coverage_of(
             coverage.left_out.append(Omission("the arguments of functions in C++", reason))
         coverage.holes += run.holes
         coverage.left_out += run.left_out
-    if route.own != route.start:
+        _add_compiled_code(coverage, run, known)
+    if not route.is_own_measured:
         reason = f"{route.own} has no published results, and {route.start} is the nearest that has"
         coverage.holes.append(Omission(f"changes between {route.own} and {route.start}", reason))
     if known.unmeasured:
@@ -179,3 +185,19 @@ def coverage_of(
         changes = count(len(known.undetectable), "change")
         coverage.left_out.append(Omission(changes, "no trigger can detect them"))
     return coverage
+
+
+def _add_compiled_code(coverage: Coverage, run: WatchedRun, known: KnownChanges) -> None:
+    def add(what: str, why: str, causes: set[str]) -> None:
+        if causes:
+            names = ", ".join(at_most(sorted(causes), 3))
+            coverage.holes.append(Omission(what, f"{why}, and {names} could touch it"))
+        else:
+            coverage.left_out.append(Omission(what, f"{why}, and no known change is about it"))
+
+    for place in run.uncompiled:
+        causes = known.harmful_causes(needing="torch.compile")
+        add(f"what `torch.compile` does at {place}", "the code ran uncompiled", causes)
+    for place, heard in run.scripted.items():
+        causes = heard & known.harmful_causes()
+        add(f"the TorchScript that {place} runs", "its calls cannot be watched", causes)

@@ -69,6 +69,15 @@ class KnownChanges:
                 reasons[cause] = " ".join(dict.fromkeys(d.text for d in declared)) or _NO_TRIGGER
         return dict(sorted(reasons.items())) | dict.fromkeys(self._without_cause, _NO_CAUSE)
 
+    def harmful_causes(self, needing: str | None = None) -> set[str]:
+        """Those that do more than warn, if wanted in a case that needs this API."""
+        return {
+            cause
+            for cause, effects in self._effects.items()
+            for case, _, kind in effects
+            if kind is not Kind.WARNING and (needing is None or needing in case.needs)
+        }
+
     def effects_of(self, cause: str, trigger: str) -> list[tuple[Effect, Detection]]:
         """Those on the worst changed case that this trigger stands for, the worst first."""
         fitting = [

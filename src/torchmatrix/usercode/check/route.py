@@ -1,7 +1,8 @@
 """From which measured release to which others."""
 
 import functools
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.version import Version
@@ -14,6 +15,9 @@ from torchmatrix.errors import BadRequest
 from torchmatrix.files import shipped
 from torchmatrix.results.folder import published_releases, read_folder
 from torchmatrix.results.format import Results
+
+# conda-forge puts its build number in the version, as in 2.4.1.post300. The source is the same.
+_PACKAGING = re.compile(r"\.post\d+|\+[\w.]+")
 
 
 @dataclass
@@ -32,6 +36,7 @@ class Measured:
 
     def targets_of(self, spec: str) -> list[str]:
         """What `--to` means. A range stands for every release in it, since a patch can differ."""
+        spec = _PACKAGING.sub("", spec)
         is_range = any(sign in spec for sign in "<>~!")
         releases = self.releases
         if (previews := previews_in(spec)) and not any(r.is_prerelease for r in releases):
@@ -62,6 +67,14 @@ class Route:
     @classmethod
     def between(cls, old: str, new: str, measured: Measured) -> "Route":
         return cls(old, measured.nearest(old), [measured.nearest(new)], measured)
+
+    def to_all_older(self) -> "Route":
+        older = sorted(one for one in self.measured.releases if one < Version(self.start))
+        return replace(self, targets=list(map(str, older)) or self.targets)
+
+    @property
+    def is_own_measured(self) -> bool:
+        return self.start in (self.own, _PACKAGING.sub("", self.own))
 
     @property
     def words(self) -> str:

@@ -1,8 +1,6 @@
-"""A check in words: for the terminal, for its page, and as GitHub's annotations."""
+"""A check in words: for the terminal, and for its page."""
 
-import os
-from collections.abc import Collection, Iterator
-from pathlib import Path
+from collections.abc import Iterator
 
 from packaging.version import Version
 
@@ -10,9 +8,9 @@ from torchmatrix.changes.kinds import Kind
 from torchmatrix.corpus.cause_text import status_text, status_word
 from torchmatrix.corpus.edits import Edit, price_of
 from torchmatrix.display.terminal import line
-from torchmatrix.source.spots import Span
 from torchmatrix.text import at_most, count, printable
 from torchmatrix.usercode.check.findings import CheckFindings, Finding
+from torchmatrix.usercode.check.watched_run import REST_OF_RUN, WHOLE_RUN
 
 _INDENT = 4
 _MOST_HOLES = 5
@@ -24,6 +22,7 @@ _FOR_A_MISFIT = {
 
 
 def check_lines(findings: CheckFindings, *, everything: bool) -> Iterator[str]:
+    yield from map(line, failures(findings))
     explained = set()
     for finding in findings.found:
         yield line(headline(finding), prefix=f"{printable(finding.at)}: ", style=finding.kind)
@@ -34,6 +33,7 @@ def check_lines(findings: CheckFindings, *, everything: bool) -> Iterator[str]:
                 yield line(text, indent=_INDENT, style="quiet")
     if findings.found:
         yield line()
+    yield from map(line, gaps(findings))
     if everything:
         for finding in findings.accepted:
             yield line(f"Accepted: {finding.at}: {headline(finding)}", style="quiet")
@@ -48,9 +48,28 @@ def check_lines(findings: CheckFindings, *, everything: bool) -> Iterator[str]:
         yield printable(f"To confirm on the real builds: {findings.confirmation}")
 
 
+def failures(findings: CheckFindings) -> list[str]:
+    """What went wrong in the run. It comes before all else."""
+    holes = dict.fromkeys(hole for hole in findings.coverage.holes if hole.is_unmeasured)
+    texts = [
+        f"{findings.name}: {hole.reason.rstrip('.')}. Not checked: {hole.what}."
+        if hole.what in (WHOLE_RUN, REST_OF_RUN)
+        else f"Not checked: {hole}."
+        for hole in holes
+    ]
+    return at_most(texts, _MOST_HOLES)
+
+
+def gaps(findings: CheckFindings) -> list[str]:
+    holes = dict.fromkeys(hole for hole in findings.coverage.holes if not hole.is_unmeasured)
+    return at_most([f"Not checked: {hole}." for hole in holes], _MOST_HOLES)
+
+
 def headline(finding: Finding) -> str:
-    side = "from" if finding.is_upgrade else "before"
-    return f"{finding.kind} {side} {finding.label} [{finding.case}] {finding.firing.what}"
+    how = f"{finding.kind} {'from' if finding.is_upgrade else 'before'}"
+    if finding.has_broken or (finding.kind is Kind.FIXED and not finding.is_upgrade):
+        how = "broke in"
+    return f"{how} {finding.label} [{finding.case}] {finding.firing.what}"
 
 
 def where_in_library(finding: Finding) -> str:
@@ -64,7 +83,8 @@ def details(findings: CheckFindings, finding: Finding, *, everything: bool) -> l
         return [_FOR_A_MISFIT[finding.kind]]
     since = "" if finding.is_upgrade else f" (since {finding.label})"
     status = status_text(about) if everything else status_word(about)
-    edits = [edit_text(edit, finding, route.start) for edit in finding.edits]
+    today = finding.before.build.version if finding.has_broken else route.start
+    edits = [edit_text(edit, finding, today) for edit in finding.edits]
     lack = f"No edit was measured to hold on {_reached(finding)}. {example.no_remedy or ''}".strip()
     remedied = finding.edits[0].remedy.remedy_of if edits else [example.family]
     shown = example.family if example.family in remedied else remedied[0]
@@ -77,7 +97,9 @@ def details(findings: CheckFindings, finding: Finding, *, everything: bool) -> l
 
 def edit_text(edit: Edit, finding: Finding, today: str) -> str:
     there, price = _reached(finding), price_of(edit.remedy)
-    if edit.keeps_today:
+    if finding.has_broken:
+        aim = "Do this"
+    elif edit.keeps_today:
         aim = "To keep today's behaviour"
     elif edit.holds_today:
         aim = f"To behave alike on {today} and {there}, though not as today"
@@ -102,11 +124,15 @@ def closing(findings: CheckFindings, *, is_listed: bool = True) -> str:
     touching = len({finding.case for finding in findings.found if finding.about})
     misfits = len({finding.case for finding in findings.found if not finding.about})
     changes = f"the {count(findings.total, 'change')} {route.words}"
-    if route.targets == [route.start]:
+    if broke := dict.fromkeys(one.label for one in findings.found if one.has_broken):
+        sentences = [f"It fails on torch {route.own}, and broke in {' and '.join(broke)}."]
+    elif route.targets == [route.start] and failures(findings):
+        sentences = [f"No known change was seen to break it on torch {route.own}."]
+    elif route.targets == [route.start]:
         sentences = [
             f"There is no change from {route.start} to itself; --to takes another release."
         ]
-    elif not findings.total:
+    elif not findings.total and coverage.is_full:
         sentences = [f"No change is known {route.words}."]
     elif touching:
         sentences = [f"{touching} of {changes} {'touches' if touching == 1 else 'touch'} this run."]
@@ -120,46 +146,13 @@ def closing(findings: CheckFindings, *, is_listed: bool = True) -> str:
         sentences = [*sentences, lead] if touching else [lead]
     if findings.accepted:
         sentences.append(f"A comment accepts {count(len(findings.accepted), 'finding')}.")
-    if findings.total and coverage.compared:
+    if findings.total and coverage.compared and not failures(findings):
         unseen = f", and {len(findings.undetectable)} of the changes cannot be detected"
         unseen += "" if is_listed else "; --all lists them"
         sentences.append(
             f"Only code that ran was checked{unseen if findings.undetectable else ''}."
         )
-    if holes := at_most(list(dict.fromkeys(map(str, coverage.holes))), _MOST_HOLES):
-        sentences.append(f"Not checked: {'; '.join(holes)}.")
     return " ".join(sentences)
-
-
-def annotations(findings: CheckFindings, failing: Collection[object]) -> Iterator[str]:
-    """Workflow commands. GitHub wants a path from the root of the repository."""
-    root = Path(os.environ.get("GITHUB_WORKSPACE", ".")).resolve()
-    for finding in findings.found:
-        file, _, number = (finding.firing.at or "").rpartition(":")
-        properties = {"title": f"torchmatrix: {finding.case}"}
-        path = Path(file).resolve()
-        if path.is_file() and path.is_relative_to(root):
-            properties |= {"file": path.relative_to(root).as_posix(), "line": number}
-            properties |= _extent(span) if (span := finding.span) else {}
-        texts = [
-            f"{finding.at}: {headline(finding)}",
-            *details(findings, finding, everything=False),
-        ]
-        listed = ",".join(f"{key}={_escaped(text, ':,')}" for key, text in properties.items())
-        level = "error" if finding in failing else "warning"
-        yield f"::{level} {listed}::{'%0A'.join(map(_escaped, texts))}"
-
-
-def _extent(span: Span) -> dict[str, str]:
-    """GitHub takes columns only within one line, and counts the last one in."""
-    columns = {"col": span.column, "endColumn": span.end_column - 1}
-    rest = columns if span.line == span.end_line else {"endLine": span.end_line}
-    return {key: str(value) for key, value in {"line": span.line, **rest}.items()}
-
-
-def _escaped(text: str, more: str = "") -> str:
-    special = f"%\n{more}"
-    return "".join(f"%{ord(sign):02X}" if sign in special else sign for sign in printable(text))
 
 
 def _reached(finding: Finding) -> str:

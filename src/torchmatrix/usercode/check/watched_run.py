@@ -1,6 +1,6 @@
 """Run the user's code once under the triggers."""
 
-import json
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,24 +8,27 @@ from typing import Any
 
 from packaging.utils import canonicalize_version
 
-from torchmatrix import processes
 from torchmatrix.changes.coverage import Omission
 from torchmatrix.corpus.firings import Firing, firings_in
-from torchmatrix.probe.any_pytest import TEST_MARK
+from torchmatrix.masking import masked
+from torchmatrix.probe.any_pytest import TEST_MARK, TESTS
+from torchmatrix.probe.check.side_failures import FAILURES
 from torchmatrix.probe.check.starting import JOURNAL
-from torchmatrix.probe.journal import FULL
+from torchmatrix.probe.journal import ALL_WRITTEN, FULL, LOST
 from torchmatrix.probe.plan import DEFAULT_TIMEOUT
 from torchmatrix.source.text import lines_of
 from torchmatrix.source.trees import tree_of
 from torchmatrix.text import count
-from torchmatrix.usercode.error_text import essence
-from torchmatrix.usercode.launch.launcher import Ended, Launcher
+from torchmatrix.usercode.check import endings
+from torchmatrix.usercode.launch.launcher import Ended, Launcher, lines_in, startup_folder
 from torchmatrix.usercode.launch.patience import after_last
 from torchmatrix.usercode.launch.programs import Module, Program, ScriptFile
-from torchmatrix.usercode.runs.ending import remoteness
+from torchmatrix.usercode.launch.unwatched import Unwatched
 
 PYTEST = "pytest"
-_REST = "the rest of the run"
+WHOLE_RUN, REST_OF_RUN = "the run", "the rest of the run"
+_LONGEST_COMMAND = 200
+_Journals = dict[str, list[dict[str, Any]]]  # the entries of all processes, by their files' suffix
 
 
 @dataclass
@@ -37,6 +40,11 @@ class WatchedRun:
     local_version: str = ""  # `+cu121`, which the targets are taken to have too
     was_watched: bool = False
     is_interrupted: bool = False
+    uses_cuda: bool = False
+    has_failed: bool = False  # or a part of it has, and we did not end it
+    crash: endings.Crash | None = None
+    uncompiled: list[str] = field(default_factory=list)  # the places of `torch.compile`
+    scripted: dict[str, set[str]] = field(default_factory=dict)  # what could touch each place
     holes: list[Omission] = field(default_factory=list)
     left_out: list[Omission] = field(default_factory=list)
 
@@ -48,13 +56,16 @@ def run_watched(
     settings: Mapping[str, Any],
     seed: bool = False,
     timeout: float | None = None,
+    *,
+    is_only_run: bool = False,
 ) -> WatchedRun:
     """`settings` are for probe/check/starting.py. An interrupted run keeps what it has found.
 
     `timeout` is for one test of a suite. Without it, a run may go on for as long as it works.
     """
-    run = WatchedRun()
+    run, unwatched = WatchedRun(), Unwatched(startup_folder(launcher.probe))
     with launcher.store.scratch() as folder:
+        (folder / ALL_WRITTEN).touch()
         try:
             ended = launcher.launch(
                 program.start(arguments, folder),
@@ -63,10 +74,13 @@ def run_watched(
                 {"trace": False, "check": {**settings, "is_eager": True}, "seed": seed},
                 skip_installs=not isinstance(program, ScriptFile),
                 idle_limit=None if timeout else DEFAULT_TIMEOUT,
+                unwatched=unwatched,
+                is_only_run=is_only_run,
             )
         except KeyboardInterrupt:
             run.is_interrupted, ended = True, None
-        messages, entries = _entries(folder, "messages"), _entries(folder, JOURNAL)
+        journals, is_whole = _journals(folder)
+    messages, entries = journals["messages"], journals[JOURNAL]
     if other := next((m["other_python"] for m in messages if "other_python" in m), None):
         reason = f"it imports the torch of {other}; give that interpreter with --python"
         return WatchedRun(holes=[Omission("the command", reason, True)])
@@ -74,20 +88,49 @@ def run_watched(
     imported = {entry["watching"].partition("+")[0] for entry in entries if "watching" in entry}
     if strays := sorted(version for version in imported if not _is_release(version, own)):
         reason = f"it imports torch {strays[0]} in place of {own}; is that on PYTHONPATH?"
-        return WatchedRun(holes=[Omission("the run", reason, True)])
+        return WatchedRun(holes=[Omission(WHOLE_RUN, reason, True)])
     run.firings = firings_in(entries)
     for entry in entries:
         _add(run, entry)
     for file in _unparsed_files(entries):
         reason = "the Python that runs torchmatrix cannot parse it; install it on a newer one"
         run.holes.append(Omission(f"what depends on the text of {file}", reason))
-    if why := _why_cut_short(program, ended, messages, timeout):
-        has_failures = _is_pytest(program) and ended and ended.exit_code == 1 and not ended.obstacle
-        rest = "the rest of each test that failed" if has_failures else _REST
-        run.holes.insert(0, Omission(rest if run.was_watched else "the run", why, True))
-    elif not run.was_watched:
-        run.holes.append(Omission("the run", "it never imported torch", True))
+    if not is_whole or (ended and LOST in str(ended.stderr)):
+        reason = "they could not be written; the disk may be full, or too many files open"
+        run.holes.append(Omission("some findings", reason, True))
+    for command, why in unwatched.found.items():
+        shown = masked(shlex.join([Path(command[0]).name, *command[1:]]))[:_LONGEST_COMMAND]
+        run.holes.append(Omission(f"the process `{shown}`", why, True))
+    if ended is None:
+        run.holes.insert(0, _the_rest(run, "it was interrupted"))
+    else:
+        _add_ending(run, ended, journals, timeout, is_pytest=_is_pytest(program))
+    if not (run.was_watched or run.holes):
+        run.holes.append(Omission(WHOLE_RUN, "it never imported torch", True))
     return run
+
+
+def _add_ending(
+    run: WatchedRun, ended: Ended, journals: _Journals, timeout: float | None, *, is_pytest: bool
+) -> None:
+    run.crash = endings.crash_of(ended, journals["messages"])
+    with_torch = {entry["pid"] for entry in journals[JOURNAL] if "watching" in entry}
+    run.holes[:0] = aside = list(endings.side_failures(journals[FAILURES], with_torch))
+    run.has_failed = bool(run.crash or ended.exit_code or aside)
+    ran, skipped = endings.tests_run_and_skipped(journals[TESTS], ended) or (None, 0)
+    if why := endings.why_cut_short(ended, run.crash, timeout, is_pytest=is_pytest):
+        has_failures = is_pytest and ended.exit_code == 1 and not ended.obstacle
+        rest = "the rest of each test that failed" if has_failures else REST_OF_RUN
+        run.holes.insert(0, _the_rest(run, why, rest))
+    elif ran == 0:
+        reason = f"no test ran{f', and {skipped} skipped' if skipped else ''}"
+        run.holes.insert(0, Omission("the tests", reason, True))
+    if ran and skipped:
+        run.left_out.append(Omission(count(skipped, "test"), "skipped"))
+
+
+def _the_rest(run: WatchedRun, why: str, rest: str = REST_OF_RUN) -> Omission:
+    return Omission(rest if run.was_watched else WHOLE_RUN, why, True)
 
 
 def _unparsed_files(entries: Sequence[Mapping[str, Any]]) -> set[str]:
@@ -104,9 +147,15 @@ def _is_pytest(program: Program) -> bool:
     return isinstance(program, Module) and program.module == PYTEST
 
 
-def _entries(folder: Path, suffix: str) -> list[dict[str, Any]]:
-    contents = (path.read_bytes() for path in sorted(folder.glob(f"*.{suffix}")))
-    return [json.loads(line) for content in contents for line in content.split(b"\n")[:-1]]
+def _journals(folder: Path) -> tuple[_Journals, bool]:
+    """And whether they hold all that the processes tried to write."""
+    journals: _Journals = {suffix: [] for suffix in ("messages", JOURNAL, FAILURES, TESTS)}
+    is_whole = (folder / ALL_WRITTEN).exists()
+    for suffix, entries in journals.items():
+        for own, are_whole in map(lines_in, sorted(folder.glob(f"*.{suffix}"))):
+            entries.extend(own)
+            is_whole &= are_whole
+    return journals, is_whole
 
 
 def _add(run: WatchedRun, entry: dict[str, Any]) -> None:
@@ -117,6 +166,12 @@ def _add(run: WatchedRun, entry: dict[str, Any]) -> None:
         run.left_out.append(Omission(f"what follows {count(run.steps, 'step')}", "--max-steps"))
     elif "left_out" in entry:
         run.left_out.append(Omission(*entry["left_out"]))
+    elif "uses_cuda" in entry:
+        run.uses_cuda = True
+    elif "uncompiled" in entry:
+        run.uncompiled.append(entry["uncompiled"])
+    elif "scripted" in entry:
+        run.scripted.setdefault(entry["scripted"] or "a library", set()).update(entry["causes"])
     elif "compiles" in entry:
         reason = "`torch.export` cannot work while they are watched"
         run.holes.append(Omission(f"functions and layers after {entry['compiles']}", reason))
@@ -125,34 +180,4 @@ def _add(run: WatchedRun, entry: dict[str, Any]) -> None:
         reason = f"a fault of torchmatrix{where}, in {fault['trigger']}: {fault['error']}"
         run.holes.append(Omission(fault["cause"] or "some causes", reason, True))
     elif entry == FULL:
-        run.holes.append(Omission(_REST, "there are too many findings", True))
-
-
-def _why_cut_short(
-    program: Program, ended: Ended | None, messages: list[dict[str, Any]], timeout: float | None
-) -> str | None:
-    if ended is None:
-        return "it was interrupted"
-    if ended.obstacle:
-        return ended.obstacle
-    if errors := [entry for entry in messages if "error" in entry]:
-        first = min(errors, key=remoteness)
-        where = f" at {first['place']}" if first["place"] else ""
-        return f"it raised {first['error']['type']}{where}{essence(first['error']['text'], ': ')}"
-    if ended.exit_code == 0 or ended.is_stuck_at_exit:
-        return None
-    if ended.exit_code is None:
-        last = processes.last_line(str(ended.stdout)[-200:])
-        if ended.is_hung:
-            return f"it did nothing for {DEFAULT_TIMEOUT:g} s ({last}); --timeout allows more"
-        return (
-            f"it timed out after {timeout:g} s ({last}); --timeout allows more, and --max-steps "
-            "ends a training early"
-        )
-    is_pytest = _is_pytest(program)
-    streams = [ended.stderr, ended.stdout]
-    if is_pytest and ended.exit_code != 4:  # its summary, unless it refuses an option
-        streams.reverse()
-    last = processes.last_line(str(streams[0]).strip() or str(streams[1])).strip("= ")
-    how = f"signal {-ended.exit_code}" if ended.exit_code < 0 else f"exit code {ended.exit_code}"
-    return f"{'pytest' if is_pytest else 'it'} ended with {how}: {last[:200]}"
+        run.holes.append(Omission(REST_OF_RUN, "there are too many findings", True))

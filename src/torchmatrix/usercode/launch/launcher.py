@@ -31,6 +31,8 @@ from torchmatrix.usercode.launch.building import installed
 from torchmatrix.usercode.launch.capture import Capture, Printed
 from torchmatrix.usercode.launch.commands import write_commands, write_installers
 from torchmatrix.usercode.launch.patience import Family, Question
+from torchmatrix.usercode.launch.piped_input import input_for_run
+from torchmatrix.usercode.launch.unwatched import Unwatched
 from torchmatrix.usercode.launch.workspace import Workspace
 
 # These would lead the build's Python into another one.
@@ -98,6 +100,8 @@ class Launcher:
         *,
         skip_installs: bool = False,
         idle_limit: float | None = None,
+        unwatched: Unwatched | None = None,
+        is_only_run: bool = False,
     ) -> Ended:
         """Runs Python with `arguments`. `watch` holds further settings for probe/watching.py."""
         settings = {"scratch": str(scratch), **(watch or {})}
@@ -118,7 +122,9 @@ class Launcher:
                 command = [arguments.shell, arguments.flag, arguments.line]
             else:
                 command = [self.environment.python, *map(site.argument, arguments)]
-            ended = _run([*site.warden(), *command], variables, scratch, is_overdue, idle_limit)
+            command = [*site.warden(), *command]
+            with input_for_run(is_only_run=is_only_run) as stdin:
+                ended = _run(command, variables, stdin, scratch, is_overdue, idle_limit, unwatched)
             ended = replace(ended, obstacle=self._obstacle(ended, site, scratch))
             self.workspace.collect(site, _reports(site, scratch), list(self.built))
         if skipped.exists():
@@ -196,12 +202,14 @@ def check_torch_is_not_hidden(first_on_path: Path) -> None:
 def _run(
     command: processes.Command,
     variables: dict[str, str],
+    stdin: int,
     scratch: Path,
     is_overdue: Question,
     idle_limit: float | None,
+    unwatched: Unwatched | None,
 ) -> Ended:
     pipe = subprocess.PIPE
-    with processes.spawn(command, env=variables, stdout=pipe, stderr=pipe) as process:
+    with processes.spawn(command, env=variables, stdin=stdin, stdout=pipe, stderr=pipe) as process:
         captures = [Capture(stream) for stream in (process.stdout, process.stderr) if stream]
         family, exit_code, is_hung = Family(process.pid, scratch), None, False
         while exit_code is None and not (is_hung or is_overdue() or family.is_stuck_at_exit()):
@@ -210,6 +218,8 @@ def _run(
             exit_code = process.returncode
             if exit_code is None and family.has_made_its_steps():
                 exit_code = 0
+            if exit_code is None and unwatched:
+                unwatched.look_below(process.pid)
             is_hung = bool(idle_limit and family.is_idle_for(idle_limit))
     stdout, stderr = (capture.printed() for capture in captures)
     is_stuck_at_exit = exit_code is None and (scratch / EXIT_MARK).exists()
@@ -221,4 +231,14 @@ def _reports(site: Site, scratch: Path) -> list[tuple[Path, str]]:
 
 
 def _lines_in(file: Path) -> list[Any]:
-    return list(map(json.loads, file.read_bytes().split(b"\n")[:-1])) if file.exists() else []
+    return lines_in(file)[0] if file.exists() else []
+
+
+def lines_in(file: Path) -> tuple[list[Any], bool]:
+    """Its lines of JSON, and whether all are whole. A full disk cuts one short."""
+    *lines, rest = file.read_bytes().split(b"\n")
+    entries = []
+    for line in lines:
+        with contextlib.suppress(ValueError):
+            entries.append(json.loads(line))
+    return entries, len(entries) == len(lines) and not rest
