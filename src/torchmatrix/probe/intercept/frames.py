@@ -35,7 +35,7 @@ _callers: dict[tuple[int, int], tuple[Any, CodeType]] = {}
 class _Borrowed(str):
     """The name of the program's module, on a frame of ours."""
 
-    __hash__, __eq__ = object.__hash__, lambda self, other: self is other  # type: ignore[assignment]
+    __hash__, __eq__ = object.__hash__, lambda self, other: self is other
 
 
 def as_if_from(frame: FrameType) -> Any:
