@@ -137,7 +137,7 @@ def test_a_result_in_a_name_counts():
 def test_a_result_that_varies_on_one_build_is_no_change():
     old, new = writing("1.13.1", {"a": "loss 0.1"}, {"a": "loss 0.2"}), writing("2.0.0", {"a": "loss 0.3"})  # fmt: skip
     assert change_between(old, new) is None
-    assert Rules([old, new]).has_varying_results
+    assert Rules([old, new]).varying_results
 
 
 def test_each_value_is_judged_on_its_own_scale_and_a_setting_may_be_new():

@@ -25,11 +25,12 @@ def may_hold_values(start: bytes) -> bool:
 def load(file: IO[bytes]) -> Any:
     """The arrays can be read for as long as the file is open."""
     data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-    if data[:6] == _NPY:
+    start = bytes(data[:9])
+    if start.startswith(_NPY):
         return _npy(data)
-    if data[4:9] == b"\0\0\0\0{":
+    if start[4:9] == b"\0\0\0\0{":
         return _safetensors(data)
-    if data[:2] != b"PK":
+    if not start.startswith(b"PK"):
         return load_pickle(file)
     archive = zipfile.ZipFile(file)
     names = archive.namelist()

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from torchmatrix.builds.build import Build
 from torchmatrix.changes.kinds import Kind, classify, kind_of_ending
 from torchmatrix.changes.observation_text import gist
 from torchmatrix.probe.equality import same_but_for_warnings
@@ -42,8 +43,11 @@ class Rules:
         self.files = FileRules(pairs, lambda text, run: self._clean(text, run, FILES))
 
     @property
-    def has_varying_results(self) -> bool:
-        return any(one.results for one in (*self.unsteady.values(), *self.files.varying.values()))
+    def varying_results(self) -> list[tuple[str, Build, str]]:
+        """The stream or the file, the build whose runs differ in it, and an example."""
+        places = [(stream, one.results) for stream, one in self.unsteady.items()]
+        places += [(name, one.results) for name, one in self.files.varying.items()]
+        return [(place, *found) for place, results in places for found in results.items()]
 
     def lines(self, run: ScriptRun, stream: str) -> list[str]:
         """What is compared of a stream."""

@@ -122,7 +122,7 @@ class ScriptRunner(Runner[ScriptRun]):
         """If a run has a source of chance, repeat two that differ until they show it or cannot."""
         while short := [run for run in (old, new) if len(run.repeats) + 1 < _RUNS_BEYOND_CHANCE]:
             rules = self.rules()
-            if self.script.seed and not rules.has_varying_results:
+            if self.script.seed and not rules.varying_results:
                 return
             if ends_alike(old, new) and not rules.prints_otherwise(old, new):
                 return

@@ -18,7 +18,7 @@ def differences(old: Mapping[str, Values], new: Mapping[str, Values]) -> Iterato
             if found := _difference(one, other):
                 yield name, *found
         elif not all(values.is_setting for values in (one, other) if values):
-            yield name, one and _form(one), other and _form(other)
+            yield name, _form(one) if one else None, _form(other) if other else None
 
 
 def is_partly_unseen(one: Values, other: Values) -> bool:

@@ -16,7 +16,6 @@ from torchmatrix.usercode.trace.reproducers import Reproducers
 
 
 def script_data(findings: ScriptFindings, reproducers: Reproducers) -> Json:
-    rules = findings.rules
     return {
         "torchmatrix": __version__,
         "script": findings.name,
@@ -30,8 +29,7 @@ def script_data(findings: ScriptFindings, reproducers: Reproducers) -> Json:
         ],
         "non_deterministic": [
             {"version": build.version, "in": stream, "example": example}
-            for stream, unsteady in [*rules.unsteady.items(), *rules.files.varying.items()]
-            for build, example in unsteady.results.items()
+            for stream, build, example in findings.rules.varying_results
         ],
         "coverage": findings.coverage.as_data(),
         "not_measured": _not_measured(findings.runs),

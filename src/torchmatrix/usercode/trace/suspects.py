@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import msgspec
 
 from torchmatrix.changes.sequences import first_difference
-from torchmatrix.usercode.runs.comparison import without_version
 from torchmatrix.usercode.runs.noise import without_noise
 from torchmatrix.usercode.runs.output import same_line
+from torchmatrix.usercode.runs.wording import without_version
 from torchmatrix.usercode.trace import wording
 from torchmatrix.usercode.trace.divergence import Divergence, show_call
 from torchmatrix.usercode.trace.events import CallReport, Print, Site
