@@ -45,7 +45,7 @@ def serve(folder: Path, timeout: float) -> None:
 
 
 def _in_child(folder: Path, start: int, end: int, timeout: float) -> Observation:
-    if can_fork("cpu"):
+    if can_fork():
         return isolation.in_fork(functools.partial(_run_part, folder, start, end), timeout)
     command = [sys.executable, "-m", "torchmatrix.probe.batch", str(folder), str(start), str(end)]
     return isolation.in_fresh_process(command, os.environ, timeout)

@@ -61,7 +61,7 @@ def end_with_parent() -> None:
         _prctl(_PR_SET_PDEATHSIG, signal.SIGHUP)
 
 
-def in_fork(run: Callable[[], Observation], timeout: float) -> Observation:
+def in_fork(run: Callable[[], Observation], timeout: float, device: str = "cpu") -> Observation:
     """Observe in a fork of this process."""
     with _result_file() as result:
         exited, held_by_child = os.pipe()
@@ -84,7 +84,7 @@ def in_fork(run: Callable[[], Observation], timeout: float) -> Observation:
             return exit_code
 
         try:
-            return _supervise(pid, wait, result, timeout, MEMORY_LIMIT)
+            return _supervise(pid, wait, result, timeout, device)
         finally:
             os.close(exited)
             _kill_group(pid)
@@ -108,8 +108,7 @@ def in_fresh_process(
             return child.returncode
 
         try:
-            memory = MEMORY_LIMIT if device == "cpu" else MEMORY_LIMIT_ON_GPU
-            return _supervise(child.pid, wait, result, timeout, memory)
+            return _supervise(child.pid, wait, result, timeout, device)
         finally:
             _kill_group(child.pid)
             child.kill()
@@ -163,8 +162,9 @@ def _result_file() -> Iterator[str]:
 
 
 def _supervise(
-    pid: int, wait: Callable[[], int | None], result: str, timeout: float, memory: int
+    pid: int, wait: Callable[[], int | None], result: str, timeout: float, device: str
 ) -> Observation:
+    memory = MEMORY_LIMIT if device == "cpu" else MEMORY_LIMIT_ON_GPU
     deadline = time.monotonic() + timeout
     while (exit_code := wait()) is None:
         if time.monotonic() > deadline:

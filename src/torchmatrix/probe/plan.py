@@ -30,9 +30,9 @@ class Plan:
     lanes: int = 1  # how many cases run at once, where they run in forks
 
 
-def can_fork(device: str) -> bool:
-    """Whether to fork. CUDA does not survive a fork, nor do macOS's system libraries."""
-    return sys.platform == "linux" and device == "cpu" and not os.environ.get("TORCHMATRIX_NO_FORK")
+def can_fork() -> bool:
+    """macOS's system libraries do not survive a fork."""
+    return sys.platform == "linux" and not os.environ.get("TORCHMATRIX_NO_FORK")
 
 
 def probe_command(python: str | Path, targets: Sequence[str], root: str | Path) -> list[str]:

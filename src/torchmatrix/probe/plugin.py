@@ -37,6 +37,8 @@ if _device == "cuda":
     # TF32 rounds products to three digits, which would read as changes. torch's own switches keep
     # their defaults, for the cases that ask about those.
     os.environ["NVIDIA_TF32_OVERRIDE"] = "0"
+    # So that an import which asks whether there is a GPU does not start CUDA.
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
 
 _NO_DISTRIBUTED = "this build has no torch.distributed"
 
@@ -91,9 +93,10 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtestloop(session: pytest.Session) -> bool | None:
-    if not _plan or not can_fork(_device):
+    if not _plan or not can_fork():
         return None
-    shortcuts = {item: None if _plan.triggers else _shortcut(item) for item in session.items}
+    is_plain = not _plan.triggers and _forks_reach_the_device()
+    shortcuts = {item: _shortcut(item) if is_plain else None for item in session.items}
 
     def work(items: Iterator[pytest.Item]) -> None:
         item = next(items, None)
@@ -124,7 +127,7 @@ def _shortcut(item: pytest.Item) -> Callable[[], None] | None:
         return None
     if (arguments := plain_arguments(item, _device, _parameters_of(item))) is None:
         return None
-    run = functools.partial(isolation.in_fork, _prepared(item, case, arguments), _timeout)
+    run = functools.partial(isolation.in_fork, _prepared(item, case, arguments), _timeout, _device)
 
     def measure() -> None:
         try:
@@ -234,14 +237,27 @@ def _run_watched(item: pytest.Function, case: Case, triggers: dict[str, Any]) ->
 
 
 def _run_isolated(item: pytest.Function, case: Case) -> Observation:
-    if can_fork(_device):
-        return isolation.in_fork(_prepared(item, case, item.funcargs), _timeout)
+    if can_fork() and _forks_reach_the_device():
+        return isolation.in_fork(_prepared(item, case, item.funcargs), _timeout, _device)
     command = probe_command(sys.executable, [f"{item.path}::{item.name}"], item.config.rootpath)
     search_path = [os.environ.get("PYTHONPATH"), Path(__file__).parents[2], item.path.parent]
     variables = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
     variables["PYTHONPATH"] = os.pathsep.join(map(str, filter(None, search_path)))
     variables["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     return isolation.in_fresh_process(command, variables, _timeout, _device)
+
+
+@functools.lru_cache(maxsize=None)
+def _forks_reach_the_device() -> bool:
+    """A fork cannot use CUDA once its parent has started it, as importing a case's file may do."""
+
+    def use_it() -> Observation:
+        sys.modules["torch"].ones(1, device=_device)
+        return {"outcome": "returned"}
+
+    return _device == "cpu" or isolation.in_fork(use_it, _timeout, _device) == {
+        "outcome": "returned"
+    }
 
 
 def _prepared(item: pytest.Function, case: Case, fixtures: dict[str, Any]) -> Run:

@@ -66,7 +66,7 @@ class Measurement:
             left = max(1, len(unstarted))
             unstarted.discard(environment.build)
             return "; ".join(
-                self._measure(results, environment, self._cores(left, results.device))
+                self._measure(results, environment, self._cores(left))
                 for results in filter(self._due, by_build[environment.build])
             )
 
@@ -79,11 +79,11 @@ class Measurement:
         # Old releases are the quickest to measure, which suits the end, when no download overlaps.
         self.engine.run(due, work, give_up, checks_import=False, newest_first=True)
 
-    def _cores(self, builds_left: int, device: Device) -> int:
+    def _cores(self, builds_left: int) -> int:
         """The last builds take the cores that the earlier ones are about to free."""
         jobs = self.engine.jobs
         # Forks cost little to start, and any of the last few builds may be the one to end last.
-        return min(jobs, max(1, (2 * jobs if can_fork(device) else jobs) // builds_left))
+        return min(jobs, max(1, (2 * jobs if can_fork() else jobs) // builds_left))
 
     def _start(self, build: Build, device: Device) -> Results:
         if reason := why_unusable(build, device):
@@ -117,7 +117,7 @@ class Measurement:
         due, started, progress = self._due(results), time.monotonic(), self.engine.progress
         on_gpu = " on the GPU" if results.device == "cuda" else ""
         progress.step(str(results.build), f"running {count(len(due), 'case')}{on_gpu}")
-        if not can_fork(results.device):  # the probe's own import is the check where it forks
+        if not can_fork():  # the probe's own import is the check where it forks
             environment.check_import()
         try:
             results.device_name = check_device(environment, results.device)

@@ -28,6 +28,7 @@ Deliver = Callable[[str, Observation], None]
 
 _OLDEST_XDIST = "3.2"
 _CASES_WORTH_A_LANE = 5
+_MOST_LANES_ON_A_GPU = 8  # the CUDA context of each takes half a GB of the card
 _CASES_WORTH_A_WORKER = 100  # each xdist worker pays its own `import torch`
 
 
@@ -75,7 +76,8 @@ class Probe:
             plan.published = {
                 name: self.published[name] for name in names if name in self.published
             }
-            plan.lanes = max(1, min(self.cores, len(cases) // _CASES_WORTH_A_LANE))
+            cores = self.cores if self.device == "cpu" else min(self.cores, _MOST_LANES_ON_A_GPU)
+            plan.lanes = max(1, min(cores, len(cases) // _CASES_WORTH_A_LANE))
             (scratch / "plan.json").write_text(json.dumps(vars(plan)))
             folders = dict.fromkeys(file.parent for file in files)
             overlays = [*ours, *self.overlays, *folders]
@@ -105,7 +107,7 @@ class Probe:
             return f"pytest did not run it: {processes.last_line(read_text(log))}"
 
     def _xdist_options(self, cases: int) -> list[str]:
-        workers = 1 if can_fork(self.device) else min(self.cores, cases // _CASES_WORTH_A_WORKER)
+        workers = 1 if can_fork() else min(self.cores, cases // _CASES_WORTH_A_WORKER)
         packages = self.environment.packages
         xdist = packages.get("pytest-xdist", "0") if "pytest" in packages else _OLDEST_XDIST
         if workers < 2 or Version(xdist) < Version(_OLDEST_XDIST):
