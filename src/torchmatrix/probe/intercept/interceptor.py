@@ -28,6 +28,7 @@ from torchmatrix.probe.intercept.descriptors import (
     unpickling,
 )
 from torchmatrix.probe.intercept.frames import is_torchs
+from torchmatrix.probe.intercept.indexing import mend_later_subclasses, mend_sequence_slots
 from torchmatrix.probe.intercept.stand_ins import StandIn, original_of, stand_in_for
 from torchmatrix.probe.settings import EAGER_VARIABLE
 
@@ -49,6 +50,8 @@ class Interceptor:
 
     def __init__(self) -> None:
         self.on_unseen: list[Callable[[str, FrameType], object]] = []
+        # Makes each call of `torch.compile`, for a reader that keeps compiled code inside `aside`.
+        self.around_compile: Around | None = None
         self._functions: dict[int, Target] = {}  # by the id of the original
         self._methods: dict[tuple[type, str], Target] = {}
         self._tensor_methods: dict[str, Target] = {}
@@ -87,15 +90,20 @@ class Interceptor:
         if (holder, attribute) not in self._methods:
             found = inspect.getattr_static(holder, attribute)
             is_of_class = isinstance(found, (classmethod, ClassMethodDescriptorType))
-            if isinstance(found, (staticmethod, property)) or not (is_of_class or callable(found)):
+            is_of_class |= attribute == "__new__"
+            if not is_of_class and (isinstance(found, staticmethod) or not callable(found)):
                 return
-            function = found.__func__ if isinstance(found, classmethod) else found
+            function = found.__func__ if isinstance(found, (classmethod, staticmethod)) else found
             target = Target(function, issubclass if is_of_class else isinstance)
             self._methods[holder, attribute] = target
             ours = target.as_function() if self._is_aside else target.stand_in
-            setattr(holder, attribute, ours if function is found else classmethod(ours))
+            setattr(holder, attribute, ours if function is found else type(found)(ours))
         if watch not in (watches := self._methods[holder, attribute].watches):
             watches.append(watch)
+
+    @property
+    def is_aside(self) -> bool:
+        return self._is_aside
 
     def switch(self, is_on: bool) -> None:
         """Descriptors slow every call down, so a reader can do without them for a while.
@@ -108,6 +116,35 @@ class Interceptor:
                 self._set_class(module)
             for (holder, attribute), both in self._swaps.items():
                 _swap(holder, attribute, both[not self._is_on], both[self._is_on])
+            if "__getitem__" in self._tensor_methods:
+                mend_sequence_slots()
+
+    def stand_aside(self) -> None:
+        """The compiler would take descriptors and stand-ins for part of the program."""
+        self._is_aside = True
+        self.switch(False)
+        imports.stop_watching_imports()
+        if os.environ.pop(EAGER_VARIABLE, None) and "torch._dynamo.config" in sys.modules:
+            sys.modules["torch._dynamo.config"].disable = False  # type: ignore[attr-defined]
+        for (holder, attribute), target in self._methods.items():
+            if vars(holder).get(attribute) is target.stand_in:
+                plain = target.original if attribute == "__call__" else target.as_function()
+                setattr(holder, attribute, plain)
+
+    @contextlib.contextmanager
+    def aside(self) -> Iterator[None]:
+        """Stand aside for this block alone."""
+        was_on, was_aside = self._is_on, self._is_aside
+        self.stand_aside()
+        try:
+            yield
+        finally:
+            if not was_aside:
+                self._is_aside = False
+                self.switch(was_on)
+                for (holder, attribute), target in self._methods.items():
+                    if attribute == "__call__":
+                        _swap(holder, attribute, target.original, target.stand_in)
 
     def _follow(self, watch: Watch, inside_torch: bool, parts: list[str], holder: Any) -> None:
         part, *rest = parts
@@ -158,6 +195,9 @@ class Interceptor:
                 self._replace(
                     torch.Tensor, attribute, TensorMethod(self._tensor_methods[attribute])
                 )
+                if attribute == "__getitem__":
+                    mend_sequence_slots()
+                    mend_later_subclasses()
             watch.kind = "method"
             self._tensor_methods[attribute].watches.append(watch)
             self._tensor_methods[attribute].inside_torch |= inside_torch
@@ -232,25 +272,17 @@ class Interceptor:
             graph.capture_end = stand_in_for(end, functools.partial(_end_capture, end))
 
     def _compile(self, call: Call) -> Any:
+        is_lacking = isinstance(call.function, functools.partial)  # as when `hasattr` asks for it
         if call.name != _EXPORT and os.environ.get(EAGER_VARIABLE) == "1":
             self._tell(UNCOMPILED, call)
             if call.keywords.get("fullgraph"):  # which raises if nothing is compiled
                 call.keywords["fullgraph"] = False
-        elif not self._is_aside:
+        elif not (self._is_aside or is_lacking):
             self._tell(COMPILED, call)
-            self._stand_aside()
+            if self.around_compile and call.name == "torch.compile":
+                return self.around_compile(call)
+            self.stand_aside()
         return call.run()
-
-    def _stand_aside(self) -> None:
-        """The compiler would take descriptors and stand-ins for part of the program."""
-        self._is_aside = True
-        self.switch(False)
-        imports.stop_watching_imports()
-        if os.environ.pop(EAGER_VARIABLE, None) and "torch._dynamo.config" in sys.modules:
-            sys.modules["torch._dynamo.config"].disable = False  # type: ignore[attr-defined]
-        for (holder, attribute), target in self._methods.items():
-            plain = target.original if attribute == "__call__" else target.as_function()
-            _swap(holder, attribute, target.stand_in, plain)
 
     def _begin_capture(self, call: Call) -> Any:
         self._tell(CAPTURED, call)

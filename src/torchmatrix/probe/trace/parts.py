@@ -10,15 +10,17 @@ import functools
 import hashlib
 import operator
 import sys
-from typing import Any, Callable, Dict, NamedTuple
+from typing import Any, Callable, Dict, Iterator, NamedTuple
 
 import torch
 
 from torchmatrix.probe.intercept.call import Call
 from torchmatrix.probe.intercept.frames import is_torchs
 from torchmatrix.probe.intercept.names import parameters_of
+from torchmatrix.probe.intercept.values import is_wrapper
 
 RANDOM_STATE = "torch.default_generator"
+GRAD_MODE = "torch.is_grad_enabled()"
 _PLAIN = (type(None), bool, int, float, str)
 _LONGEST_LIST = 64  # a longer one of plain values is one value
 _MOST_PARTS = 20_000
@@ -37,7 +39,7 @@ Parts = Dict[str, Part]
 
 
 def owner_of(call: Call) -> Any:
-    return None if call.kind == "function" else call.owner
+    return None if call.kind in ("function", "compiled") else call.owner
 
 
 def roots_of(call: Call) -> dict[str, Any]:
@@ -52,7 +54,7 @@ def roots_of(call: Call) -> dict[str, Any]:
 def has_state(call: Call) -> bool:
     """Whether it can change more than the tensors whose version it raises."""
     is_about_gradients = call.kind == "backward" or call.name.startswith("torch.nn.utils.")
-    return is_about_gradients or any(map(role_of, call.arguments))
+    return is_about_gradients or call.name.endswith(".data=") or any(map(role_of, call.arguments))
 
 
 def parts_of(call: Call, *, is_before: bool = False) -> Parts:
@@ -64,14 +66,43 @@ def parts_of(call: Call, *, is_before: bool = False) -> Parts:
     for name, leaf in call.leaves.items():
         walk.add_gradient(name, leaf)
     walk.parts[RANDOM_STATE] = Part(torch.default_generator)
+    if call.kind in ("function", "method", "forward", "compiled") and not call.is_torchs:
+        walk.parts[GRAD_MODE] = Part(torch.is_grad_enabled())
     return walk.parts
 
 
 def parts_of_result(call: Call, result: Any) -> Parts:
     walk = _Walk(call)
     if not role_of(result):  # `to()` and `train()` return their module
-        walk.add("result", result)
+        walk.add("result", result, functools.partial(setattr, call, "result"))
+    elif role_of(result) == "module" and not any(result is one for one in call.arguments):
+        for index, module in enumerate(torch.nn.Module.modules(result)):
+            walk.parts[f"list(result.modules())[{index}].training"] = Part(module.training)
+        for index, parameter in enumerate(torch.nn.Module.parameters(result)):
+            walk.parts[f"list(result.parameters())[{index}]"] = Part(parameter)
+    if not call.is_torchs and call.kind != "hook":
+        walk.parts.update(dict.fromkeys(_traits_of(call, result), Part(True)))
     return walk.parts
+
+
+def _traits_of(call: Call, result: Any) -> Iterator[str]:
+    """What is true of a result besides its numbers. A build that lacks one differs in structure."""
+    if call.name.endswith("DataLoader.__next__") and not torch.is_tensor(result):
+        yield f"type(result).__name__ == {type(result).__name__!r}"
+    if not torch.is_tensor(result):
+        return
+    given = {path: value for path, value in roots_of(call).items() if torch.is_tensor(value)}
+    same = [f"result is {path}" for path, value in given.items() if value is result]
+    yield from same[:1]
+    if not same:
+        yield from (f"hasattr(result, {name!r})" for name in vars(result) if name[0] != "_")
+    if _is_strided_apart(result) and not any(map(_is_strided_apart, given.values())):
+        yield "not result.is_contiguous()"
+
+
+def _is_strided_apart(tensor: Any) -> bool:
+    is_dense = tensor.layout == torch.strided and not getattr(tensor, "is_nested", False)
+    return is_dense and not is_wrapper(tensor) and not tensor.is_contiguous()
 
 
 def role_of(value: Any) -> str | None:

@@ -7,6 +7,7 @@ import sys
 import weakref
 from abc import ABC, abstractmethod
 from pathlib import Path
+from types import FrameType
 from typing import Any, Iterator
 
 import torch
@@ -16,11 +17,14 @@ from torchmatrix.probe.intercept.frames import module_of, programs_frames
 from torchmatrix.probe.intercept.names import parameters_of
 from torchmatrix.probe.intercept.tensors import memory_of, unseen
 from torchmatrix.probe.journal import Journal
+from torchmatrix.probe.trace.moves import NODE_HOOK
 from torchmatrix.probe.trace.parts import Parts, owner_of
+from torchmatrix.probe.trace.paths import PathLog
 from torchmatrix.probe.trace.record import Record
 from torchmatrix.probe.trace.scene import Scene
 
 _MOST_PRINTS = 5000
+_ENGINES = ("torch.autograd", "torch.autograd.graph")  # where a backward pass enters C++
 
 
 class Recording(ABC):
@@ -31,6 +35,7 @@ class Recording(ABC):
         self.record = Record(Path(scene.settings["record"]), process)
         self.tensors = self.record.tensors
         self.events = Journal(Path(scene.settings["folder"]), "events")
+        self.paths = PathLog(self.events, scene.places, self._note_entry)
         self._stack: list[Call] = []
         self._prints = 0
         self.retained_at: dict[int, dict[str, Any]] = {}  # by the id of a tensor that is no leaf
@@ -52,21 +57,22 @@ class Recording(ABC):
         return any(call.kind == "backward" for call in self._stack)
 
     def make(self, call: Call) -> Any:
-        begun = result = None
+        begun = None
+        self.paths.note_call(call.caller, call.name)
         self._stack.append(call)
         try:
             with self._looking():
                 begun = self.before(call, self._site_of(call))
             try:
-                result = call.run()
+                call.result = call.run()
             except Exception as error:
                 if not self._finish(call, begun, None, error):
                     raise
             else:
-                self._finish(call, begun, result, None)
+                self._finish(call, begun, call.result, None)
         finally:
             self._stack.pop()
-        return result
+        return call.result
 
     def note_hook(self, about: dict[str, Any], call: Call) -> None:
         with self._looking():
@@ -96,7 +102,17 @@ class Recording(ABC):
             during = self._place_of(calls[0]) if calls else None
             at = self.scene.places.innermost(sys._getframe())
             step = self.scene.steps.step
-            self.events.write({"printed": text[:500], "at": at, "step": step, "during": during})
+            when = {"step": step, "moment": self.paths.moment}
+            self.events.write({"printed": text[:500], "at": at, "during": during, **when})
+
+    def _note_entry(self, frame: FrameType) -> None:
+        """A graph's nodes are written in C++, so a hook on one shows only when it is called."""
+        code, caller = frame.f_code, frame.f_back
+        is_called_back = caller and module_of(caller) in _ENGINES and self.is_in_backward
+        if caller and is_called_back and not code.co_name.startswith("__"):
+            at = self.scene.places.of(code.co_filename, code.co_firstlineno)
+            about = {"hook": NODE_HOOK, "name": code.co_name, "at": at, "tensor": None}
+            self.note_hook(about, Call("", "hook", None, (frame,), {}, caller))
 
     def _finish(self, call: Call, begun: Any, result: Any, error: Exception | None) -> bool:
         with self._looking():
@@ -113,6 +129,10 @@ class Recording(ABC):
             **self._place_of(call),
             "step": self.scene.steps.step,
             "module": self.scene.names.of_module(forwards[-1]) if forwards else None,
+            "moment": self.paths.moment,
+            "made_at": call.made_at,
+            # The program chose the layers of a `Sequential`, though torch calls them.
+            "is_chosen": not call.is_torchs or module_of(call.caller).endswith(".container"),
         }
 
     def _note_retained(self, call: Call) -> None:

@@ -71,7 +71,7 @@ class Sources:
         return source if len(str(source)) < _LONGEST else None
 
     def _of(self, call: Call, role: str | None) -> dict[str, Any]:
-        if call.kind in ("backward", "hook") or not call.name.startswith("torch."):
+        if call.kind in ("backward", "hook", "compiled") or not call.name.startswith("torch."):
             raise _Opaque
         source: dict[str, Any] = {"setup": [], "role": role}
         texts = {}
@@ -227,6 +227,8 @@ def _optimizer_like(optimizer: Any) -> str:
 
 
 def _method_call(tensor: str, method: str, others: list[str]) -> str:
+    if method in ("data", "data="):
+        return f"setattr({tensor}, 'data', {others[0]})" if others else f"{tensor}.data"
     special = re.fullmatch(r"__(r?)(\w+)__", method)
     if special and special[2] in _SIGNS:
         left, right = (others[0], tensor) if special[1] else (tensor, others[0])

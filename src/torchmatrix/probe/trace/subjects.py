@@ -14,8 +14,11 @@ from torchmatrix.probe.importing import after_import
 from torchmatrix.probe.intercept.call import Call, Watch
 from torchmatrix.probe.intercept.compiling import is_compiled
 from torchmatrix.probe.intercept.frames import is_torchs, module_of
+from torchmatrix.probe.intercept.indexing import can_watch_indexing
 from torchmatrix.probe.intercept.interceptor import STEP, interceptor
+from torchmatrix.probe.intercept.tensors import unseen
 from torchmatrix.probe.printing import PRINT_LISTENERS
+from torchmatrix.probe.trace.compiled import compile_watched
 from torchmatrix.probe.trace.hooks import as_hook, is_torchs_own_call, watch_registrations
 from torchmatrix.probe.trace.recording import looking
 from torchmatrix.probe.trace.tracer import Tracer
@@ -23,8 +26,6 @@ from torchmatrix.probe.trace.tracer import Tracer
 _NAMESPACES = ["", ".nn.functional", ".nn.init", ".nn.utils", ".nn.utils.rnn", ".linalg", ".fft"]
 _NAMESPACES += [".special", ".sparse", ".utils.data", ".utils.checkpoint", ".autograd.functional"]
 _NAMESPACES += [".optim.swa_utils", ".nn.utils.prune", ".nn.utils.parametrizations"]
-# Not `__getitem__`: with one in Python, torch takes every tensor for a sequence, for good. Then
-# `torch.tensor([loss])` raises, and old releases read `x[indices]` as `x[tuple(indices)]`.
 _OPERATOR = re.compile(
     r"__(?:[ri]?(?:add|sub|mul|truediv|floordiv|mod|pow|matmul|and|or|xor)"
     r"|neg|abs|invert|setitem|deepcopy|eq|ne|lt|le|gt|ge)__"
@@ -36,6 +37,7 @@ _LEFT_ALONE = re.compile(
     r"|backward|compile|typename|manual_seed|seed|initial_seed|cond|vmap|type|share_memory_"
 )
 _OF_MODULES = "zero_grad load_state_dict state_dict to float double half bfloat16 reset_parameters"
+_LARGEST_INDEXED = 2**20  # a data set would be read whole for each batch that is taken from it
 
 
 def install(tracer: Tracer) -> None:
@@ -49,6 +51,8 @@ def install(tracer: Tracer) -> None:
         if tracer.settings["functions"]:  # not if intercepting them has altered this program
             _watch_functions(tracer)
             tracer.on_recording = interceptor().switch
+            interceptor().around_compile = functools.partial(compile_watched, tracer)
+            tracer.follow_paths()
 
 
 def _watch_steps(tracer: Tracer) -> None:
@@ -104,7 +108,7 @@ def _method(tracer: Tracer, holder: type, call: Call) -> Any:
     if not tracer.recording if name == "__call__" else call.is_torchs:
         return call.run()
     if name == "__init__":
-        call.name, call.kind = _public_name(holder), "constructor"
+        call.name, call.kind = _torchs_class_name(call.owner), "constructor"
     elif name == "__call__":
         call.name, call.kind = _public_name(type(call.owner)), "forward"
     else:
@@ -133,8 +137,61 @@ def _watch_functions(tracer: Tracer) -> None:
         is_wanted = _OPERATOR.fullmatch(name) or not _LEFT_ALONE.fullmatch(name)
         if is_wanted and isinstance(getattr(torch.Tensor, name), kinds):
             interceptor().watch(f"torch.Tensor.{name}", around, inside_torch=False)
+    for name in ("torch.Tensor.data", "torch.Tensor.data="):
+        interceptor().watch(name, functools.partial(_data, tracer))
+    _watch_makers(tracer)
+    if can_watch_indexing():
+        indexing = functools.partial(_indexing, tracer)
+        interceptor().watch("torch.Tensor.__getitem__", indexing, inside_torch=False)
     for path in (f"torch{suffix}" for suffix in _NAMESPACES):
         after_import(path, functools.partial(watch_module, path))
+
+
+def _watch_makers(tracer: Tracer) -> None:
+    """Functions in all but form: `nn.Parameter`, a layer's class methods, and a decorator."""
+
+    def watch(kind: type, attribute: str, name: str) -> None:
+        around = functools.partial(_maker, tracer)
+        interceptor().watch_method(kind, attribute, Watch(name, around, "function", kind))
+
+    watch(torch.nn.Parameter, "__new__", "torch.nn.Parameter")
+    watch(torch.set_grad_enabled, "__call__", "torch.set_grad_enabled")
+    for kind in _classes_in(torch.nn):
+        for name, value in list(vars(kind).items()):
+            if isinstance(value, classmethod) and not name.startswith("_"):
+                watch(kind, name, f"{_public_name(kind)}.{name}")
+
+
+def _maker(tracer: Tracer, call: Call) -> Any:
+    # A plain tensor is only wrapped, and often holds whatever lay in its memory.
+    is_plain = type(call.argument(1, "data")) in (torch.Tensor, type(None))
+    if is_compiled() or call.is_torchs or (call.name == "torch.nn.Parameter" and is_plain):
+        return call.run()
+    return _make_as(tracer, call, call.arguments[1:])
+
+
+def _make_as(tracer: Tracer, call: Call, shown: tuple[Any, ...]) -> Any:
+    """Make the call, and record it as if it had these arguments."""
+
+    def run(*_: Any, **__: Any) -> Any:
+        return call.run()
+
+    return tracer.make(Call(call.name, call.kind, run, shown, call.keywords, call.caller))
+
+
+def _data(tracer: Tracer, call: Call) -> Any:
+    call.kind = "method"
+    return _make_as(tracer, call, call.arguments[: 2 if call.name.endswith("=") else 1])
+
+
+def _indexing(tracer: Tracer, call: Call) -> Any:
+    """Numbers and slices only make a view, which no release computes."""
+    tensor, index = call.arguments
+    indices = index if type(index) is tuple else (index,)
+    is_view = all(type(one) in (int, slice, type(None), type(...)) for one in indices)
+    with unseen():
+        is_left_out = is_view or tensor.numel() > _LARGEST_INDEXED
+    return call.run() if is_left_out else _function(tracer, call)
 
 
 def _function(tracer: Tracer, call: Call) -> Any:
@@ -147,11 +204,7 @@ def _function(tracer: Tracer, call: Call) -> Any:
         # How often backward runs the function shows as for a hook.
         at = tracer.places.innermost(call.caller)
         call.arguments = (as_hook(shown[0], "checkpointed function", at, tracer), *shown[1:])
-
-    def run(*_: Any, **__: Any) -> Any:
-        return call.run()
-
-    return tracer.make(Call(call.name, call.kind, run, shown, call.keywords, call.caller))
+    return _make_as(tracer, call, shown)
 
 
 def _is_a_layers_own(name: str, frame: FrameType) -> bool:
@@ -169,6 +222,10 @@ def _class_name_for(kind: type, method: str, owner: Any) -> str:
             return _public_name(base)
     if kind is torch.utils.data.dataloader._BaseDataLoaderIter:
         return "torch.utils.data.DataLoader"
+    return _torchs_class_name(owner)
+
+
+def _torchs_class_name(owner: Any) -> str:
     return _public_name(next(k for k in type(owner).__mro__ if is_torchs(k.__module__)))
 
 

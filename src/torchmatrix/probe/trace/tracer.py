@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import threading
 from pathlib import Path
 from types import FrameType
-from typing import Any, Callable, Iterable
+from typing import Any, Callable, Iterable, Iterator
 
 import torch
 
 from torchmatrix.probe import stopping
 from torchmatrix.probe.intercept.call import Call
-from torchmatrix.probe.intercept.interceptor import CAPTURED
+from torchmatrix.probe.intercept.interceptor import CAPTURED, interceptor
 from torchmatrix.probe.intercept.names import leaves_of, parameters_of
 from torchmatrix.probe.intercept.tensors import is_transformed
 from torchmatrix.probe.journal import Journal, Places
@@ -90,6 +91,7 @@ class Tracer(Scene):
         return self.make(call)
 
     def note_unseen(self, why: str, caller: FrameType) -> None:
+        self.stop_paths()
         if recording := self.recording:
             at = self.places.innermost(caller)
             unread = {"unread": f"the calls in the CUDA graph at {at} cannot be recorded"}
@@ -99,9 +101,33 @@ class Tracer(Scene):
         if recording := self.recording:
             recording.note_print(text)
 
+    def follow_paths(self) -> None:
+        """In the steps that are recorded."""
+        self._start_once_in_process()
+        is_main = threading.current_thread() is threading.main_thread()
+        if (recording := self._recording) and self.settings["functions"] and is_main:
+            is_wanted = recording.is_open_at(self._steps.step) and not interceptor().is_aside
+            (recording.paths.start if is_wanted else recording.paths.stop)()
+
+    def stop_paths(self) -> None:
+        self._start_once_in_process()
+        if self._recording:
+            self._recording.paths.stop()
+
+    @contextlib.contextmanager
+    def without_paths(self) -> Iterator[None]:
+        """The compiler would take Python's tracer for part of the program."""
+        self.stop_paths()
+        try:
+            yield
+        finally:
+            self.follow_paths()
+
     def finish(self, **more: object) -> None:
         """Write what has happened since the last line of the light log."""
         with looking():
+            self._end_path()
+            self.stop_paths()
             self.steps.write(self.names.optimised(), [], **more)
 
     def _next_step(self) -> None:
@@ -111,8 +137,15 @@ class Tracer(Scene):
         if self.steps.step == self.settings["max_steps"]:
             self.finish(is_stopped=True)
             stopping.stop()
+        self._end_path()
         self.steps.step += 1
         self.on_recording(self.recording is not None)
+        self.follow_paths()
+
+    def _end_path(self) -> None:
+        step = self.steps.step
+        if self._recording:
+            self._recording.paths.end_step(step)
 
     def _start_once_in_process(self) -> None:
         """A fork inherits the patches, and gets a trace of its own."""

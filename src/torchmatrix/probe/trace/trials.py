@@ -10,8 +10,10 @@ from typing import Any, Callable, Iterator
 Writer = Callable[[str], str]
 
 _PARAMETER = re.compile(r"parameters\[(\d+)\]")
+_LAST_KEY = re.compile(r"(result.*)\[('[^']*')\]")
 _PLACEHOLDER = re.compile(r"«(.*?)»")
 _SHOWN = {aspect: f"{{}}.{aspect}" for aspect in ("shape", "dtype", "layout", "requires_grad")}
+_SHOWN["class"] = "type({}).__name__"
 
 
 @dataclass
@@ -103,6 +105,8 @@ class Trial:
             yield f"show('shares memory', {path}.data_ptr() == {self.other}.data_ptr())"
         elif self.aspect == "error":
             yield "show('raises', None)"
+        elif self.aspect == "presence" and (key := _LAST_KEY.fullmatch(path)):
+            yield f"show({f'{key[2]} in {key[1]}'!r}, {key[2]} in {key[1]})"
         elif role not in ("loader", "scheduler"):
             shown = _SHOWN.get(self.aspect, "{}").format(path)
             yield f"show({shown!r}, {shown})"

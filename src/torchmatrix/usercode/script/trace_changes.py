@@ -18,12 +18,14 @@ def with_divergence(change: Change[str, Any], divergence: Divergence) -> ScriptC
     match = divergence.match
     details = divergence_details(divergence, versions)
     site = divergence.site
+    mark = f"{site.call}, {divergence.aspect} @ {source_at(site.at)}"
+    is_own_error = divergence.aspect == "own error"  # the error's own mark says as much
     fields: dict[str, Any] = vars(change) | {
         "kind": kind,
         "sentence": divergence.sentence,
-        "caveat": change.caveat if divergence.is_suspect else None,
+        "caveat": change.caveat if divergence.is_suspect or not site.call else None,
         "causes": (match.cause,) if match else (),
-        "marks": {kind: [f"{site.call}, {divergence.aspect} @ {source_at(site.at)}"]},
+        "marks": {} if is_own_error else {kind: [mark]},
     }
     details += [f"So it {change.sentence}."] if is_error else []
     return ScriptChange(**fields, details=details, divergence=divergence, match=match)

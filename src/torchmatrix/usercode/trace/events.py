@@ -1,4 +1,4 @@
-"""What a recorded run reports, as probe/trace/recording.py and following.py write it."""
+"""What a recorded run reports, as probe/trace/recording.py and compare_calls.py write it."""
 
 import math
 from collections.abc import Mapping
@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
+
+from torchmatrix.probe.trace.moves import Move
 
 
 class Site(msgspec.Struct, kw_only=True):
@@ -16,8 +18,9 @@ class Site(msgspec.Struct, kw_only=True):
     step: int = 0
     library: str | None = None  # the line of a library's that made the call
     module: str | None = None  # the path of the module whose forward pass it is in
-    kind: str = ""  # function, method, forward, constructor, backward or hook
+    kind: str = ""  # function, method, forward, constructor, backward, hook, compiled or branch
     process: str = ""
+    moment: int = 0  # how many moves of the step's path came before it
 
 
 class CallReport(Site, kw_only=True):
@@ -37,7 +40,9 @@ class CallReport(Site, kw_only=True):
     is_random: bool = False
     is_alike: bool = False  # the two draws could come from one distribution
     has_latent_input: bool = False
+    has_other_input: bool = False  # its graph, its layers or its parameters already differed
     can_take_over: bool = False
+    made_at: str | None = None  # the line that compiled the function
 
     @property
     def identity(self) -> tuple[str, ...]:
@@ -64,6 +69,7 @@ class Print(msgspec.Struct):
     at: str | None
     step: int
     during: Site | None
+    moment: int = 0
     process: str = ""
 
 
@@ -75,6 +81,7 @@ class Events:
     hooks: list[HookCall] = field(default_factory=list)
     prints: list[Print] = field(default_factory=list)
     windows: dict[str, list[list[float]]] = field(default_factory=dict)  # [first step, end)
+    paths: dict[tuple[str, int], list[Move]] = field(default_factory=dict)  # by process and step
     unread: list[str] = field(default_factory=list)
     compiles_at: list[str] = field(default_factory=list)
 
@@ -98,6 +105,10 @@ def read_events(journals: Mapping[str, bytes]) -> Events:
                 events.hooks.append(msgspec.convert(entry, HookCall))
             elif "printed" in entry:
                 events.prints.append(msgspec.convert(entry, Print))
+            elif "moves" in entry:
+                events.paths[process, entry["step"]] = list(map(tuple, entry["moves"]))
+            elif "moves_as_in" in entry:
+                events.paths[process, entry["step"]] = events.paths[process, entry["moves_as_in"]]
             elif "opens" in entry:
                 events.windows.setdefault(process, []).append([entry["opens"], math.inf])
             elif "closes" in entry:

@@ -3,7 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+import msgspec
+
 from torchmatrix.changes.sequences import first_difference
+from torchmatrix.probe.trace.moves import NODE_HOOK
+from torchmatrix.source.callbacks import registration_of
 from torchmatrix.usercode.trace.divergence import Divergence, show_call, show_place
 from torchmatrix.usercode.trace.events import CallReport, HookCall, Site
 from torchmatrix.usercode.trace.proofs import Proof
@@ -14,6 +18,13 @@ _SAME = "for the same inputs"
 
 def of_report(report: CallReport, versions: tuple[str, str]) -> Divergence:
     """A finding, or a latent difference that has been blamed for something."""
+    if report.made_at:
+        found = of_report(
+            msgspec.structs.replace(report, at=report.made_at, made_at=None), versions
+        )
+        found.what = found.what.replace(show_call(report.call), "what is compiled here", 1)
+        found.details += [f"It is called at {report.at}."] if report.at != report.made_at else []
+        return found
     call, label = show_call(report.call), f"`{report.label}`"
     if report.aspect == "error":
         which, error = (versions[1], report.new) if report.new else (versions[0], report.old)
@@ -33,6 +44,14 @@ def of_report(report: CallReport, versions: tuple[str, str]) -> Divergence:
     if report.aspect == "none":
         what = f"{call} leaves {label} as {on_each(*values, versions)}"
         return Divergence(report, "none", what)
+    if report.aspect == "requires_grad":
+        which = versions[report.new == "True"]
+        what = f"after {call}, {label} needs a gradient on {which} alone"
+        return Divergence(report, "requires_grad", what)
+    if report.aspect == "presence" and "absent" in values:
+        state = "holds" if " " in report.path else "is there"
+        what = f"after {call}, {label} {state} on {versions[report.old == 'absent']} alone"
+        return Divergence(report, "presence", what)
     if report.aspect == "trainable":
         states = ("trainable" if value == "True" else "frozen" for value in values)
         what = f"{call} leaves {label} {on_each(next(states), next(states), versions)}"
@@ -122,7 +141,8 @@ def _effect(report: CallReport) -> str:
 
 
 def _site_of(call: HookCall) -> Site:
-    return Site(call=call.kind, at=call.at, step=call.step, kind="hook", process=call.process)
+    at = registration_of(call.at) if call.at and call.kind == NODE_HOOK else call.at
+    return Site(call=call.kind, at=at, step=call.step, kind="hook", process=call.process)
 
 
 def _aspect_of(call: HookCall, times_before: int) -> str:
