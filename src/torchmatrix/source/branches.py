@@ -159,11 +159,13 @@ def _choices_in(statement: ast.stmt) -> Iterator[ast.AST]:
     if _is_on_one_line(statement):
         yield statement
     parts = [n for n in ast.iter_child_nodes(statement) if isinstance(n, ast.expr | ast.withitem)]
-    inner = (node for part in parts for node in ast.walk(part))
+    inner = [node for part in parts for node in ast.walk(part)]
     names = (one for node in inner for one in (ingredients_of(node) if _is_name(node) else [node]))
     for node in dict.fromkeys(names):
         is_fallback = isinstance(node, ast.Call) and full_name(node.func) == "getattr"
-        is_shortcut = isinstance(node, ast.BoolOp) and not isinstance(statement, ast.If)
+        is_shortcut = (
+            isinstance(node, ast.BoolOp) and isinstance(statement, ast.Expr) and node in inner
+        )
         if isinstance(node, ast.IfExp) or ((is_fallback or is_shortcut) and reading_of(node)):
             yield node
 

@@ -16,6 +16,7 @@ from torchmatrix.source.names import (
 from torchmatrix.source.trees import path_of, root_of, tree_of
 
 _MOST_NODES = 2000
+_WITH_VALUES = (ast.expr, ast.keyword, ast.comprehension)
 _CHANCE = ("time.", "timeit.", "datetime.", "uuid.", "secrets.", "psutil.", "os.getpid")
 
 
@@ -83,7 +84,7 @@ def _is_torchs(node: ast.AST) -> bool:
 
 def _made_from(node: ast.AST) -> Iterator[ast.AST]:
     match node:
-        case ast.Call() if _subject_of(node) or _is_torchs(node.func) or _is_an_object(node.func):
+        case ast.Call() if _subject_of(node) or _computes_with_torch(node.func):
             return
         case ast.Name(ctx=ast.Load()):
             for binding in bindings_of(node):
@@ -99,11 +100,10 @@ def _made_from(node: ast.AST) -> Iterator[ast.AST]:
             yield from (c for c in ast.iter_child_nodes(node) if isinstance(c, _WITH_VALUES))
 
 
-_WITH_VALUES = (ast.expr, ast.keyword, ast.comprehension)
-
-
-def _is_an_object(function: ast.AST) -> bool:
-    """Such as the model in `model(x)`."""
+def _computes_with_torch(function: ast.AST) -> bool:
+    """A variable that is called is taken for a model."""
+    if _is_torchs(function):
+        return "__version__" not in (full_name(function) or "")
     return isinstance(function, ast.Name) and any(map(assigned_to, bindings_of(function)))
 
 

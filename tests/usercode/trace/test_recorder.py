@@ -15,6 +15,7 @@ from torchmatrix.usercode.launch.launcher import launcher_for
 from torchmatrix.usercode.launch.workspace import Workspace
 from torchmatrix.usercode.runs.script_runner import Script, run_once
 from torchmatrix.usercode.runs.steps import read_blocks
+from torchmatrix.usercode.trace.events import read_events
 
 
 def test_hooks_still_script_copy_and_pickle_and_max_steps_ends_the_loop(oldest, tmp_path):
@@ -143,3 +144,39 @@ def test_tracing_alters_no_observation(oldest):
     traced, recorded = run_cases(oldest, Store(), cases, 600)
     assert recorded >= len(cases)
     assert [name for name in untraced if not same(traced[name], untraced[name])] == []
+
+
+def test_paths_indexing_and_node_hooks_are_recorded_and_a_tracer_is_left_alone(oldest, tmp_path):
+    source = """
+        import os, sys, torch
+        class Tagged(torch.Tensor): pass
+        def hook(inputs, outputs): pass
+        def options(rate):
+            given = locals()
+            later = 1
+            return sorted(given)
+        x = torch.ones(2, requires_grad=True)
+        optimizer = torch.optim.SGD([x], lr=1)
+        x.data = x.data * 2
+        loss = x[[0]].sum()
+        loss.grad_fn.register_hook(hook)
+        if sys.gettrace() is None:
+            loss.backward()
+        optimizer.step()
+        print(options(1), torch.tensor([loss.as_subclass(Tagged), torch.nn.Parameter(loss)]).shape)
+        heard = []
+        def own(frame, event, _): heard.append(frame.f_code.co_name)
+        sys.settrace(own)
+        optimizer.step()
+        options(2)
+        print(sys.gettrace() is own, "options" in heard, flush=True)
+        os._exit(0)
+        """
+    recording = {"role": "lead", "windows": {}, "record": str(tmp_path), "functions": True}
+    run = run_traced(oldest, write(tmp_path / "s.py", source), recording=recording)
+    assert str(run.printed["stdout"]) == "['rate'] torch.Size([2])\nTrue True\n"
+    events = read_events(run.events)
+    assert [call.hook for call in events.hooks] == ["node hook `hook`"]
+    moves = [(line, to) for _, line, to in events.paths["", 1]]
+    test = next(line for line, to in moves if to == "torch.Tensor.__getitem__") + 2
+    assert {(test, test + 1), (test - 3, "torch.Tensor.data=")} <= set(moves)
