@@ -85,7 +85,7 @@ def test_a_long_run_is_logged_in_blocks_that_leave_out_no_step(oldest, tmp_path)
     assert len(blocks) < 1100
     assert (blocks[-1].step, blocks[-1].totals["backward"]) == (2048, 2048)
     assert sum(block.values["loss"][0] for block in blocks) == 2048
-    assert run.events == {}
+    assert [(p.step, p.printed) for p in read_events(run.events).prints] == [(2048, "2048.0\n")]
 
 
 def test_the_light_log_of_a_million_steps_stays_small(oldest, tmp_path):

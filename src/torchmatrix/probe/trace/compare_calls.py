@@ -3,11 +3,13 @@
 Because every value is taken over, rounding never adds up, and one cause does not hide the next.
 A difference in a value is a *finding*. One that may do no harm is *latent*: None for zeros, shared
 memory, or the state that a generator is left in. Those are taken over only for the calls that the
-host names, so that it can see which symptoms then go away.
+host names, so that it can see which symptoms then go away. Whatever else is taken over beyond
+rounding is reported as *taken*, so that it cannot pass for drift.
 """
 
 from __future__ import annotations
 
+import bisect
 import contextlib
 import itertools
 import math
@@ -32,20 +34,29 @@ from torchmatrix.probe.trace.parts import (
     Part,
     Parts,
     has_state,
+    is_layer,
     owner_of,
     parts_of,
     parts_of_result,
+    role_of,
 )
 from torchmatrix.probe.trace.recording import Recording, sharing
 from torchmatrix.probe.trace.scene import Scene
 from torchmatrix.probe.trace.steps import next_draws
+from torchmatrix.probe.trace.strays import Strays
 
 _LOOK_AHEAD = 4  # a library may make a few more calls on one release than on another
 _MOST_REPORTS = 200  # of one difference at one line
-_SHARE_OF_STEP = 0.1  # a gradient smaller than this share of the largest is judged by that
+_SHARE_OF_STEP = 0.1  # a gradient that is rounding beside this share of the largest is zero
 _BACKWARD_ROUNDING = 2e-3
 _UNINITIALISED = re.compile(r".*\.(?:(?:new_)?empty\w*|new|resize_\w*|to_empty|skip_init)")
 _OVERWRITING = re.compile(r"torch\.nn\.init\..*|.*[a-z]_|.*\.(?:__setitem__|new_\w+|\w+_like)")
+_FILLING = re.compile(
+    r"torch\.nn\.init\..*|.*\.(?:__setitem__|new_\w+|\w+_like"
+    r"|(?:fill|zero|copy|set|normal|uniform|random|bernoulli|exponential)_)"
+)
+_CONTAINERS = (torch.nn.Sequential, torch.nn.ModuleList, torch.nn.ModuleDict)
+_TRAINED = ("parameters[", "buffers[", "optimizer.")
 
 
 class _Begun(NamedTuple):
@@ -55,6 +66,7 @@ class _Begun(NamedTuple):
     versions: dict[str, int]
     is_comparable: bool  # its inputs equal the leader's, or were made to
     latent_inputs: dict[str, str]  # the aspect in which each still differs
+    strays: int  # how many there had been
 
 
 class CallComparer(Recording):
@@ -72,16 +84,20 @@ class CallComparer(Recording):
                 self._windows[-1][1] = entry["closes"]
         for record in sorted((r for r in records if "index" in r), key=lambda r: r["index"]):
             self._queues.setdefault(_key(record), deque()).append(record)
+        self._strays = Strays([record for record in records if "index" in record])
         self._reports: Counter[tuple[Any, ...]] = Counter()
         self._last_error = 0
         self._rounding = 0.0  # of the coarsest type that the run has computed in
 
     def is_open_at(self, step: int) -> bool:
-        return any(start <= step < max(end, start + 1) for start, end in self._windows)
+        begun = bisect.bisect(self._windows, [step, math.inf, math.inf])
+        start, end = self._windows[begun - 1] if begun else (math.inf, math.inf)
+        return start <= step < max(end, start + 1)
 
     def before(self, call: Call, site: dict[str, Any]) -> _Begun | None:
         queue = self._queues.get(_key(site))
         if not queue:
+            self._strays.add(call, site)
             return None
         inputs = parts_of(call, is_before=True)
         versions = {p: version_of(x.value) for p, x in inputs.items() if torch.is_tensor(x.value)}
@@ -100,7 +116,9 @@ class CallComparer(Recording):
             gaps = {path: gap for path, gap in gaps.items() if path in record["inputs"]}
         unequal = [(path, gap) for path, gap in gaps.items() if gap and _is_real(gap)]
         if unequal and not self._may_force(call, site, record):
+            self._strays.add(call, site)
             return None
+        self._strays.meet(record)
         is_taken = {
             path: self._take_over(inputs[path], record["inputs"][path])
             for path, gap in gaps.items()
@@ -108,14 +126,18 @@ class CallComparer(Recording):
         }
         for path, gap in unequal[:1]:
             if call.kind == "hook":
-                self._report("finding", call, site, record, path, inputs[path], gap)
+                other = {"has_other_input": self._strays.has_other_graph(site["step"])}
+                self._report("finding", call, site, record, path, inputs[path], gap, **other)
             elif self._is_symptom(call, site, path, gap):
                 self._report("symptom", call, site, record, path, inputs[path], gap)
+        for path, gap in unequal:
+            if is_taken[path] and not self._is_expected(call, site, path, inputs[path], gap):
+                self._report("taken", call, site, record, path, inputs[path], gap)
         is_comparable = all(is_taken[path] for path, _ in unequal) and all(
             _is_readable(value) for value in record["inputs"].values()
         )
         latent = {path: gap.aspect for path, gap in gaps.items() if gap and not _is_real(gap)}
-        return _Begun(site, record, inputs, versions, is_comparable, latent)
+        return _Begun(site, record, inputs, versions, is_comparable, latent, self._strays.count)
 
     def after(self, call: Call, begun: _Begun, result: Any, error: Exception | None) -> bool:
         site, record = begun.site, begun.record
@@ -135,7 +157,10 @@ class CallComparer(Recording):
         gaps = self._gaps(call, expected, effects, record["inputs"])
         if call.is_torchs:
             gaps = {path: gap for path, gap in gaps.items() if not _was_not_asked_for(path, gap)}
-        is_judged = begun.is_comparable and not _UNINITIALISED.fullmatch(call.name)
+        # The graph of a window's first backward pass may have been built before the window.
+        is_warming_up = call.kind == "backward" and self._opens_later_window(site["step"])
+        is_meaningful = not (is_warming_up or _UNINITIALISED.fullmatch(call.name))
+        is_judged = begun.is_comparable and is_meaningful
         findings = [
             (path, gap)
             for path, gap in gaps.items()
@@ -156,15 +181,32 @@ class CallComparer(Recording):
                 "is_random": is_random,
                 "is_alike": is_alike,
                 "has_latent_input": "none" in begun.latent_inputs.values(),
+                "has_other_input": self._has_other_input(call, begun, path),
             }
             self._report("finding", call, site, record, path, effects[path], worst, **more)
         for path, gap in gaps.items():
             if gap is None or (_is_real(gap) and (findings or gap.aspect != "random")):
-                self._take_over(effects[path], expected[path])
+                is_taken = self._take_over(effects[path], expected[path])
+                if gap and gap.aspect != "random" and is_taken and is_meaningful and not is_judged:
+                    self._report("taken", call, site, record, path, effects[path], gap)
             elif is_judged or gap.aspect == "random":
                 self._handle_latent(call, begun, path, effects[path], expected[path], gap)
         if is_judged:
             self._compare_structure(call, begun, effects)
+        is_detached = "result" in effects and call.result is not result
+        if not is_detached and any(_alters_graph(call, *pair) for pair in gaps.items()):
+            self._strays.note_other_graph(site["step"])
+        return False
+
+    def _has_other_input(self, call: Call, begun: _Begun, path: str) -> bool:
+        """Whether what it works on differed before it began, in more than the values compared."""
+        if call.kind == "backward":
+            return self._strays.has_other_graph(begun.site["step"])
+        if call.kind == "forward" and not is_layer(call.owner):
+            self._strays.leave(begun.record)
+            return self._strays.count > begun.strays
+        if call.kind == "constructor" and path.startswith(("parameters[", "buffers[")):
+            return role_of(call.owner) == "optimizer" or isinstance(call.owner, _CONTAINERS)
         return False
 
     def _after_error(self, call: Call, begun: _Begun, error: Exception | None) -> bool:
@@ -173,7 +215,8 @@ class CallComparer(Recording):
         identity = id(error) if error else hash((record["error"], record["step"]))
         if identity != self._last_error:
             gap = Mismatch("error", record["error"] or "", type(error).__name__ if error else "")
-            self._report("finding", call, begun.site, record, "result", Part(None), gap)
+            other = {"has_other_input": self._has_other_input(call, begun, "result")}
+            self._report("finding", call, begun.site, record, "result", Part(None), gap, **other)
         self._last_error = identity
         goes_on = (
             self.scene.settings["fatal"] in (type(error).__name__, "SystemExit")
@@ -193,10 +236,14 @@ class CallComparer(Recording):
         given = [begun.latent_inputs.get(path)] if can_take_over else begun.latent_inputs.values()
         if gap.aspect in given:
             return  # the call only passes it on
+        can_detach = (path, gap.aspect, gap.new) == ("result", "requires_grad", "True")
+        can_take_over |= can_detach
         self._report(
             "latent", call, begun.site, begun.record, path, part, gap, can_take_over=can_take_over
         )
-        if can_take_over and call.name in self.scene.settings["take_over"]:
+        if can_detach and call.name in self.scene.settings["take_over"]:
+            call.result = part.value.detach()
+        elif can_take_over and call.name in self.scene.settings["take_over"]:
             earlier = begun.inputs.get(path, Part(None)).value
             if gap.aspect == "none" and part.put and torch.is_tensor(earlier) and stored:
                 part.put(earlier)  # the same tensor, since something else may hold it too
@@ -213,11 +260,14 @@ class CallComparer(Recording):
                 **record["effects"],
             }:
                 gap = Mismatch("sharing", str(path in theirs), str(path in ours))
-                can_take_over = path in ours and part.put is not None
+                can_take_over = path in ours and (part.put is not None or path == "result")
                 more = {"can_take_over": can_take_over, "other": theirs.get(path) or ours[path]}
                 self._report("latent", call, site, record, path, part, gap, **more)
-                if can_take_over and part.put and call.name in self.scene.settings["take_over"]:
-                    part.put(part.value.detach().clone())
+                if can_take_over and call.name in self.scene.settings["take_over"]:
+                    if part.put:
+                        part.put(part.value.detach().clone())
+                    else:
+                        call.result = call.result.clone()
         gone = {
             path
             for path, value in record["effects"].items()
@@ -251,8 +301,11 @@ class CallComparer(Recording):
                     plain(new) if torch.is_tensor(new) else new,
                 )
         is_backward = call.kind in ("backward", "hook")
-        gradients = {p: old for p, (old, _) in pairs.items() if is_backward or p.endswith(".grad")}
-        least = _SHARE_OF_STEP * max(map(largest_of, gradients.values()), default=0.0)
+        gradients = [path for path in parts if is_backward or path.endswith(".grad")]
+        least = 0.0
+        if not pairs.keys().isdisjoint(gradients):
+            sizes = (largest_of(self._value_of(stored.get(path))) for path in gradients)
+            least = _SHARE_OF_STEP * max(sizes)
         is_coarse = is_backward or call.kind == "forward" or autocast_type() is not None
         rounding = max(
             self._rounding if is_coarse else 0.0, _BACKWARD_ROUNDING if is_backward else 0.0
@@ -337,6 +390,22 @@ class CallComparer(Recording):
         is_torchs_choice = call.is_torchs and not path.startswith(("parameters[", "buffers["))
         return is_in_first_window and not (may_be_garbage or is_torchs_choice)
 
+    def _is_expected(
+        self, call: Call, site: dict[str, Any], path: str, part: Part, gap: Mismatch
+    ) -> bool:
+        """An input that is about to be filled, or one whose drift the light log keeps watch on."""
+        if gap.aspect == "random" or (_FILLING.fullmatch(call.name) and path in ("a", "tensor")):
+            return True
+        if site["step"] < self._windows[0][1] or not math.isfinite(gap.size):
+            return False
+        if path.startswith(_TRAINED) or path.endswith(".grad"):
+            return True
+        is_in_graph = torch.is_tensor(part.value) and part.value.requires_grad
+        return is_in_graph and (part.value.is_leaf or self._opens_later_window(site["step"]))
+
+    def _opens_later_window(self, step: int) -> bool:
+        return step > 1 and not self.is_open_at(step - 1)
+
     def _report(
         self,
         verdict: str,
@@ -382,6 +451,12 @@ def _key(site: dict[str, Any]) -> tuple[Any, ...]:
 
 def _is_real(gap: Mismatch | None) -> bool:
     return gap is not None and gap.aspect not in ("none", "requires_grad", "class")
+
+
+def _alters_graph(call: Call, path: str, gap: Mismatch | None) -> bool:
+    if gap is None or call.is_torchs or not path.startswith("result"):
+        return False
+    return gap.aspect == "requires_grad" or call.kind == "compiled"
 
 
 def _is_mask(gap: Mismatch | None) -> bool:

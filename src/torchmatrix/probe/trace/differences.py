@@ -9,10 +9,11 @@ import torch
 
 from torchmatrix.probe.intercept.tensors import plain
 
-# As a share of the largest number in the tensor.
+# As a share of an element's own size.
 _ROUNDING = {torch.float64: 1e-8, torch.complex128: 1e-8, torch.float16: 2e-2, torch.bfloat16: 8e-2}
 _USUAL_ROUNDING = 2e-4
 _STEPS_OF_PRECISION = 4
+_ROUNDINGS_OF_A_STEP = 50
 _MOST_SHOWN = 6
 _FEWEST_TO_JUDGE = 16
 
@@ -24,7 +25,7 @@ class Mismatch(NamedTuple):
     old: str
     new: str
     element: int = 0  # in the flattened tensor
-    size: float = math.inf  # of the difference, against the scale of the values
+    size: float = math.inf  # of the difference, against the scale of that element
 
 
 def rounding_of(dtype: Any) -> float:
@@ -32,12 +33,19 @@ def rounding_of(dtype: Any) -> float:
 
 
 def mismatch(
-    old: Any, new: Any, *, rounding: float = 0.0, scale: float = 0.0, was: Any = None
+    old: Any,
+    new: Any,
+    *,
+    rounding: float = 0.0,
+    scale: float = 0.0,
+    was: Any = None,
+    leeway: Any = None,
 ) -> Mismatch | None:
-    """Compare two plain values or dense tensors.
+    """Compare two plain values or dense tensors, each element on its own scale.
 
-    `rounding` and `scale` are the least to assume. If both were made by editing `was`, rounding is
-    judged against the size of that edit: a step of 1e-4 must not hide in a weight of 1.
+    `rounding` is the least to assume. A tensor that is all rounding beside `scale` counts as zeros.
+    If both were made by editing `was`, rounding is judged against the size of that edit: a step of
+    1e-4 must not hide in a weight of 1. `leeway` is how far rounding was seen to move each element.
     """
     if (old is None) != (new is None):
         return Mismatch("presence", show(old), show(new))
@@ -49,21 +57,52 @@ def mismatch(
     if not old.numel():
         return None
     one, other = _numbers(old), _numbers(new)
-    is_same = (one == other) | (one.isnan() & other.isnan())
-    gaps = (one - other).abs().nan_to_num(math.inf, math.inf).masked_fill(is_same, 0)
-    largest, allowed = max(_largest(one), _largest(other), scale), 0.0
-    if old.is_floating_point() or old.is_complex():
-        allowed = max(rounding, rounding_of(old.dtype)) * largest
-        if was is not None and was.shape == old.shape:
-            step = max(_largest(one - _numbers(was)), _largest(other - _numbers(was)))
-            precision = _STEPS_OF_PRECISION * torch.finfo(_real(old).dtype).eps * largest
-            allowed = min(allowed, 50 * allowed * step / (largest or 1) + precision)
-    index = int(gaps.argmax())
-    if gaps[index] <= allowed:
+    places = ((one != other) & ~(one.isnan() & other.isnan())).nonzero().view(-1)
+    if not places.numel():
         return None
-    size = float(gaps[index]) / (largest or 1)
-    index //= 2 if old.is_complex() else 1
-    return Mismatch("value", *_shown_at(old, new, index), index, size)
+    pair = torch.stack([one[places], other[places]])
+    gaps = (pair[0] - pair[1]).abs().nan_to_num(math.inf, math.inf)
+    scales, allowed = _sizes(pair), torch.zeros_like(gaps)
+    if _can_round(old, pair):
+        rounding, limits = max(rounding, rounding_of(old.dtype)), torch.finfo(_real(old).dtype)
+        is_edit = was is not None and was.shape == old.shape
+        start = _numbers(was)[places] if is_edit else pair[0]
+        scales = torch.max(scales, _sizes(start[None]))
+        precision = _STEPS_OF_PRECISION * limits.eps * scales + limits.tiny
+        scales = _with_cancellation(scales, rounding)
+        allowed = rounding * scales + limits.tiny
+        if is_edit:
+            scales = _with_cancellation(_sizes(pair - start), rounding)
+            allowed = torch.min(allowed, _ROUNDINGS_OF_A_STEP * rounding * scales + precision)
+        if scale and max(_largest(one), _largest(other)) <= rounding * scale:
+            allowed = allowed + 2 * rounding * scale
+        if leeway is not None:
+            allowed = allowed + _sizes(_numbers(leeway)[places][None])
+    sizes = (gaps / scales).masked_fill(gaps <= allowed, 0)
+    worst = int(sizes.argmax())
+    if not sizes[worst]:
+        return None
+    index = int(places[worst]) // (2 if old.is_complex() else 1)
+    return Mismatch("value", *_shown_at(old, new, index), index, float(sizes[worst]))
+
+
+def _can_round(tensor: Any, pair: Any) -> bool:
+    """Integers cannot, and nor can floats that hold small whole numbers, as counts and bins do."""
+    if not (tensor.is_floating_point() or tensor.is_complex()):
+        return False
+    coarse = 1 / (2**6 * torch.finfo(_real(tensor).dtype).eps)  # from here on, chance makes some
+    return not bool(((pair == pair.round()) & (pair.abs() < coarse)).all())
+
+
+def _sizes(rows: Any) -> Any:
+    """The largest finite size in each column."""
+    return rows.nan_to_num(0, 0, 0).abs().max(0)[0]
+
+
+def _with_cancellation(sizes: Any, rounding: float) -> Any:
+    """A sum that cancels is as uncertain as its neighbours. Only those that differ tell."""
+    share = 0.1 if rounding <= _USUAL_ROUNDING else 1.0
+    return sizes.clamp(min=share * float(sizes.median()))
 
 
 def is_zeros(value: Any) -> bool:
@@ -86,7 +125,8 @@ def show(value: Any) -> str:
 
 
 def _plain_mismatch(old: Any, new: Any) -> Mismatch | None:
-    if isinstance(old, (int, float)) and isinstance(new, (int, float)):
+    are_numbers = isinstance(old, (int, float)) and isinstance(new, (int, float))
+    if are_numbers and (isinstance(old, float) or isinstance(new, float)):
         if math.isclose(old, new, rel_tol=1e-6, abs_tol=1e-15) or (
             math.isnan(old) and math.isnan(new)
         ):

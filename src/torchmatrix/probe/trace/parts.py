@@ -74,7 +74,7 @@ def parts_of(call: Call, *, is_before: bool = False) -> Parts:
 def parts_of_result(call: Call, result: Any) -> Parts:
     walk = _Walk(call)
     if not role_of(result):  # `to()` and `train()` return their module
-        walk.add("result", result, functools.partial(setattr, call, "result"))
+        walk.add("result", result)
     elif role_of(result) == "module" and not any(result is one for one in call.arguments):
         for index, module in enumerate(torch.nn.Module.modules(result)):
             walk.parts[f"list(result.modules())[{index}].training"] = Part(module.training)

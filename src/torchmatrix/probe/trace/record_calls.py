@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import operator
 import time
+from collections import deque
 from typing import Any, NamedTuple
 
 import torch
@@ -20,6 +22,17 @@ _MOST_SECONDS = 8
 _MOST_USERS = 16  # of one piece of memory
 
 
+class _Spent(NamedTuple):
+    """Each as a multiple of what one window may take."""
+
+    tensors: float
+    lines: float
+    seconds: float
+
+
+_ALLOWED_WITH_SPANS = _Spent(tensors=4, lines=8, seconds=15)
+
+
 class _Begun(NamedTuple):
     record: dict[str, Any]
     inputs: Parts
@@ -27,25 +40,31 @@ class _Begun(NamedTuple):
 
 
 class CallRecorder(Recording):
-    """Records windows of steps. Each begins where the host says, and ends when it is too large."""
+    """Records windows of steps. Each begins where the host says, and ends when it is too large.
+
+    The host may also ask for spans of steps, which have a larger allowance between them.
+    """
 
     def __init__(self, scene: Scene, process: str) -> None:
         super().__init__(scene, process)
         self.record.clear()  # of a run that hung as it exited
         self._starts = sorted(scene.settings["windows"].get(process, [1]))
+        self._spans = deque(sorted(scene.settings.get("spans", {}).get(process, [])))
+        self._is_in_window, self._window_began = False, _Spent(0, 0, 0.0)
         self._is_open, self._step, self._calls = False, 0, 0
-        self._line_bytes, self._tensor_bytes, self._seconds = 0, 0, 0.0
+        self._line_bytes, self._seconds = 0, 0.0
         self._users: dict[int, list[tuple[int, str]]] = {}  # the calls that used each memory
 
     def is_open_at(self, step: int) -> bool:
         if self._starts and step >= self._starts[0]:
             self._starts = [start for start in self._starts if start > step]
-            self._line_bytes, self._tensor_bytes, self._seconds = 0, self.tensors.size, 0.0
-            if not self._is_open:
-                self._mark("opens", step)
+            self._is_in_window, self._window_began = True, self._spent
         # It ends with a step, unless one step alone is far too large.
-        elif self._is_open and self._is_full(is_between_steps=step > self._step):
-            self._mark("closes", step)
+        elif self._is_in_window and self._is_full(is_between_steps=step > self._step):
+            self._is_in_window = False
+        is_wanted = self._is_in_window or self._is_in_span(step)
+        if is_wanted != self._is_open:
+            self._mark("opens" if is_wanted else "closes", step)
         self._step = step
         return self._is_open
 
@@ -99,10 +118,24 @@ class CallRecorder(Recording):
             return {"generator": self.tensors.add(part.value.get_state())}
         return self.tensors.add(part.value) if torch.is_tensor(part.value) else part.value
 
+    @property
+    def _spent(self) -> _Spent:
+        return _Spent(
+            self.tensors.size / _MOST_TENSOR_BYTES,
+            self._line_bytes / _MOST_LINE_BYTES,
+            self._seconds / _MOST_SECONDS,
+        )
+
     def _is_full(self, *, is_between_steps: bool) -> bool:
-        tensor_share = (self.tensors.size - self._tensor_bytes) / _MOST_TENSOR_BYTES
-        share = max(tensor_share, self._line_bytes / _MOST_LINE_BYTES)
-        return share > 3 or (is_between_steps and (share > 1 or self._seconds > _MOST_SECONDS))
+        tensors, lines, seconds = map(operator.sub, self._spent, self._window_began)
+        return max(tensors, lines) > 3 or (is_between_steps and max(tensors, lines, seconds) > 1)
+
+    def _is_in_span(self, step: int) -> bool:
+        while self._spans and self._spans[0][1] < step:
+            self._spans.popleft()
+        if not self._spans or step < self._spans[0][0]:
+            return False
+        return all(map(operator.le, self._spent, _ALLOWED_WITH_SPANS))
 
     def _mark(self, event: str, step: int) -> None:
         self._is_open = event == "opens"

@@ -17,7 +17,7 @@ import sys
 import time
 import warnings
 from pathlib import Path
-from typing import Any, Dict, Iterator
+from typing import Any, Callable, Dict, Iterator
 
 import torch
 
@@ -33,8 +33,10 @@ Shown = Dict[str, Any]
 _SECONDS_PER_SEARCH = 20
 _STEPS_OF_A_GRAPH = 6  # a generator's graph outlives the steps of its critic
 _ERROR = "raises"
-# Where builds agree in float64, a gap below this many roundings of the inputs is rounding too.
-_ROUNDINGS_OF_CANCELLATION = 50
+# To see how far rounding can move each element of a result, its inputs are shaken in float64.
+_SHAKES = 3
+_SHARE_OF_ROUNDING = 0.1  # by which they are
+_MARGIN = 4
 
 
 class Replay:
@@ -77,14 +79,9 @@ class Replay:
                 continue
             new, precise = self._run_as_recorded(entry)
             found = _difference(old, new, trial)
-            if (
-                found
-                and found[1].aspect == "value"
-                and self._is_rounding(entry, found[1], old[found[0]], precise)
-            ):
-                found = None
-            if not found:
-                yield {"number": entry["number"], "agrees": entry["is_faithful"]}
+            if not found or self._is_rounding(entry, old, new, precise):
+                # A difference that does not come back alone is not thereby shown to be rounding.
+                yield {"number": entry["number"], "agrees": bool(found) and entry["is_faithful"]}
                 continue
             settled.add(site)
             shape = list(getattr(old.get(found[0]), "shape", []))
@@ -169,22 +166,19 @@ class Replay:
 
     def _run_as_recorded(self, entry: dict[str, Any]) -> tuple[Shown, Shown]:
         """With the inputs as they were, and again with those in float64."""
+        return self._run_with(entry, lambda tensor: tensor), self._run_with(entry, _precise)
+
+    def _run_with(self, entry: dict[str, Any], alter: Callable[[Any], Any]) -> Shown:
         trial, inputs = Trial(**entry["trial"]), self._inputs(entry)
 
         def write(path: str) -> str:
             return decorated(f"load({path!r})", trial.tensors[path], path.startswith("parameters["))
 
-        def load_precise(path: str) -> Any:
-            tensor = inputs.read(trial.tensors[path])
-            return tensor.double() if tensor.is_floating_point() else tensor
-
         try:
             statements = trial.statements(write)
         except KeyError:  # an input that could not be read
-            return {_ERROR: "unread"}, {}
-        loaders = (lambda path: inputs.read(trial.tensors[path]), load_precise)
-        shown, precise = (_run(statements, {"load": load}) for load in loaders)
-        return shown, precise
+            return {_ERROR: "unread"}
+        return _run(statements, {"load": lambda path: alter(inputs.read(trial.tensors[path]))})
 
     def _inputs(self, entry: dict[str, Any]) -> TensorFile:
         return Record(self.folder, entry["process"]).tensors
@@ -195,18 +189,42 @@ class Replay:
     def _loaded(self, stored: dict[str, Any]) -> Shown:
         return {k: self._theirs.read(v) if isinstance(v, dict) else v for k, v in stored.items()}
 
-    def _is_rounding(self, entry: dict[str, Any], gap: Mismatch, old: Any, precise: Shown) -> bool:
-        """Whether the builds agree in float64, and the gap is small beside the call's inputs."""
-        trial, inputs = Trial(**entry["trial"]), self._inputs(entry)
-        floats = [t for t in map(inputs.read, trial.tensors.values()) if t.is_floating_point()]
-        if not (torch.is_tensor(old) and old.is_floating_point() and floats):
+    def _is_rounding(self, entry: dict[str, Any], old: Shown, new: Shown, precise: Shown) -> bool:
+        """Whether the builds agree in float64, and rounding can move each element that far."""
+        trial = Trial(**entry["trial"])
+        if precise.get(_ERROR) or _difference(self._loaded(entry["precise"]), precise, trial):
             return False
-        scale = max(map(largest_of, [old, *floats]))
-        rounding = max(rounding_of(tensor.dtype) for tensor in [old, *floats])
-        is_small = (
-            gap.size * largest_of(old) <= min(0.25, _ROUNDINGS_OF_CANCELLATION * rounding) * scale
-        )
-        return is_small and not _difference(self._loaded(entry["precise"]), precise, trial)
+        types = [getattr(torch, t["dtype"][len("torch.") :]) for t in trial.tensors.values()]
+        rounding = max([_least_rounding(trial), *map(rounding_of, types)])
+        generator = torch.Generator().manual_seed(0)
+
+        def shake(tensor: Any) -> Any:
+            if not tensor.is_floating_point():
+                return tensor
+            noise = torch.randn(tensor.shape, generator=generator, dtype=torch.float64)
+            return tensor.double() * (1 + _SHARE_OF_ROUNDING * rounding * noise)
+
+        others = [old, *(self._run_with(entry, shake) for _ in range(_SHAKES))]
+        leeways = {
+            name: _leeway(exact, [other.get(name) for other in others])
+            for name, exact in precise.items()
+            if torch.is_tensor(exact) and exact.is_floating_point()
+        }
+        return not _difference(old, new, trial, leeways)
+
+
+def _precise(tensor: Any) -> Any:
+    return tensor.double() if tensor.is_floating_point() else tensor
+
+
+def _leeway(exact: Any, others: list[Any]) -> Any:
+    alike = (other for other in others if getattr(other, "shape", None) == exact.shape)
+    gaps = ((other - exact).abs().nan_to_num(0, 0, 0).double() for other in alike)
+    return _MARGIN * functools.reduce(torch.max, gaps, torch.zeros_like(exact).double())
+
+
+def _least_rounding(trial: Trial) -> float:
+    return rounding_of(torch.bfloat16) if trial.record["source"].get("autocast") else 0.0
 
 
 def _run(statements: str, names: dict[str, Any]) -> Shown:
@@ -231,7 +249,9 @@ def _helpers() -> dict[str, Any]:
     return {"unpack": names["unpack"]}
 
 
-def _difference(old: Shown, new: Shown, trial: Trial) -> tuple[str, Mismatch] | None:
+def _difference(
+    old: Shown, new: Shown, trial: Trial, leeways: Shown | None = None
+) -> tuple[str, Mismatch] | None:
     """The first thing shown that differs. A trial about an error looks at nothing else."""
     if old.get(_ERROR) != new.get(_ERROR):
         is_asked = trial.aspect == "error"
@@ -243,9 +263,10 @@ def _difference(old: Shown, new: Shown, trial: Trial) -> tuple[str, Mismatch] | 
     if trial.aspect == "error":
         return None
     scale = 0.1 * max(map(largest_of, old.values()), default=0) if trial.question != "effect" else 0
-    rounding = rounding_of(torch.bfloat16) if trial.record["source"].get("autocast") else 0
+    rounding = _least_rounding(trial)
     for name in (name for name in old if name in new):
-        if gap := mismatch(old[name], new[name], scale=scale, rounding=rounding):
+        leeway = (leeways or {}).get(name)
+        if gap := mismatch(old[name], new[name], scale=scale, rounding=rounding, leeway=leeway):
             return name, gap
     return None
 

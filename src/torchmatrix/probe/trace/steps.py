@@ -17,6 +17,7 @@ from torchmatrix.probe.journal import Journal
 _LINES_PER_DOUBLING = 256
 _MOST_SAMPLED = 1024  # of each tensor
 _MOST_WAITING = 64
+_LONGEST_PRINT = 2000
 _DIRECTION_LENGTH = 2**16
 
 
@@ -88,6 +89,19 @@ class StepLog:
                 flat = (torch.view_as_real(dense) if dense.is_complex() else dense).view(-1)
                 found.append(flat if flat.dtype == torch.float32 else flat.float())
         return found
+
+
+class PrintLog:
+    """Writes down the step in which each line is printed."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal, self._begun = journal, ""
+
+    def note(self, text: str, step: int) -> None:
+        self._begun = (self._begun + text)[-_LONGEST_PRINT:]
+        if "\n" in text or "\r" in text:
+            self._journal.write({"printed": self._begun, "at": None, "step": step, "during": None})
+            self._begun = ""
 
 
 def _summary(tensors: list[Any]) -> Any:

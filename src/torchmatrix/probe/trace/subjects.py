@@ -45,9 +45,9 @@ def install(tracer: Tracer) -> None:
     watch_registrations(tracer)
     atexit.register(tracer.finish)
     interceptor().on_unseen.append(tracer.note_unseen)
+    PRINT_LISTENERS.append(tracer.note_print)
     if tracer.settings.get("role"):
         _watch_methods(tracer)
-        PRINT_LISTENERS.append(tracer.note_print)
         if tracer.settings["functions"]:  # not if intercepting them has altered this program
             _watch_functions(tracer)
             tracer.on_recording = interceptor().switch

@@ -22,7 +22,7 @@ from torchmatrix.probe.trace.compare_calls import CallComparer
 from torchmatrix.probe.trace.record_calls import CallRecorder
 from torchmatrix.probe.trace.recording import Recording, looking
 from torchmatrix.probe.trace.scene import Scene
-from torchmatrix.probe.trace.steps import StepLog
+from torchmatrix.probe.trace.steps import PrintLog, StepLog
 
 
 class Tracer(Scene):
@@ -100,6 +100,8 @@ class Tracer(Scene):
     def note_print(self, text: str) -> None:
         if recording := self.recording:
             recording.note_print(text)
+        elif not self.settings.get("role"):
+            self._prints.note(text, self._steps.step)
 
     def follow_paths(self) -> None:
         """In the steps that are recorded."""
@@ -154,6 +156,7 @@ class Tracer(Scene):
         self._process, self._has_pending_step = os.getpid(), False
         folder, role = Path(self.settings["folder"]), self.settings.get("role")
         self._steps = StepLog(Journal(folder, "steps"), self.settings.get("closely", []))
+        self._prints = PrintLog(Journal(folder, "events"))
         self._recording: Recording | None = None
         # What a loader's worker does shows in its batches.
         if role and not torch.utils.data.get_worker_info():

@@ -15,6 +15,7 @@ import msgspec
 # The least gap that can be a jump. One ReLU that tips over can move a gradient by some percent.
 _LEAST = {"loss": 1e-4, "gradients": 0.05, "weights": 1e-3, "learning rates": 1e-6}
 _GROWTH = 10  # how much a gap may exceed the widest before it
+_LEAP = 3  # the same, once the output differs and a closer look is worth more
 _SHARE_OF_LARGEST = 0.1  # a training that converges ends in small numbers that are all noise
 
 
@@ -69,6 +70,16 @@ def first_other_pattern(old: Sequence[Block], new: Sequence[Block], start: int =
         if was.pattern == was_too.pattern and one.pattern != other.pattern:
             return Jump(was.step, one.step, "the events")
     return None
+
+
+def leaps(old: Sequence[Block], new: Sequence[Block]) -> Iterator[Jump]:
+    """Each block in which a gap, however small, begins or far outgrows all those before it."""
+    widest, largest, after = dict.fromkeys(_LEAST, 0.0), dict.fromkeys(_LEAST, 0.0), 0
+    for one, other in _pairs(old, new, 1):
+        gaps = {name: _gap(one.values[name], other.values[name], largest, name) for name in _LEAST}
+        if name := next((n for n, gap in gaps.items() if gap > _LEAP * widest[n]), None):
+            yield Jump(after, one.step, f"the {name}")
+        widest, after = {name: max(gap, widest[name]) for name, gap in gaps.items()}, one.step
 
 
 def _pairs(old: Sequence[Block], new: Sequence[Block], start: int) -> Iterator[tuple[Block, Block]]:

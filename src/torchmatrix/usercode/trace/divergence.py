@@ -62,7 +62,9 @@ class Explanation:
     @property
     def names_a_call(self) -> bool:
         """Whether a call of torch's differs for the same inputs, which rules Python out."""
-        return bool(self.divergences) and not any(one.is_suspect for one in self.divergences)
+        return bool(self.divergences) and all(
+            one.site.call and not one.is_suspect for one in self.divergences
+        )
 
     @property
     def is_torchs_alone(self) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from torchmatrix.changes.coverage import Omission
 from torchmatrix.errors import CannotMeasure
+from torchmatrix.text import at_most
 from torchmatrix.usercode.runs.comparison import Rules, ends_alike
 from torchmatrix.usercode.runs.script_run import ScriptRun
 from torchmatrix.usercode.runs.steps import first_jump, has_steps
@@ -15,8 +16,9 @@ from torchmatrix.usercode.trace.events import CallReport, HookCall
 from torchmatrix.usercode.trace.lab import Lab
 from torchmatrix.usercode.trace.lockstep import ENDING, Blame, Lockstep
 from torchmatrix.usercode.trace.matching import add_causes, once_per_cause
+from torchmatrix.usercode.trace.own_lines import branch_behind, error_in
 from torchmatrix.usercode.trace.proofs import Replayed, proven, replay
-from torchmatrix.usercode.trace.suspects import latent_suspect, nearest
+from torchmatrix.usercode.trace.suspects import first_sign, is_behind_error, latent_suspect, nearest
 
 # A backward pass adds up the rounding of all its nodes. Unless one call is shown to differ on its
 # own, only a gap above this share of the gradient counts.
@@ -53,15 +55,21 @@ class _Inquiry:
         self.versions = lockstep.versions
         self.ends_differ = not ends_alike(old, new)
         jumps = (first_jump(blocks, new.steps.get(name, [])) for name, blocks in old.steps.items())
+        self.looks_alike = looks_alike
         self.visibly_differ = not looks_alike or any(jumps)
         self.holes = list(lockstep.holes)
-        self.unconfirmed: list[CallReport] = []
+        self.unconfirmed: list[CallReport] = []  # they differ, and are not shown to be causes
 
     def explanation(self) -> Explanation:
         findings = [r for r in self.reports if r.verdict == "finding" and self.lockstep.counts(r)]
         sightings: dict[tuple[str, ...], list[CallReport]] = {}
         for report in findings:
             sightings.setdefault(report.identity, []).append(report)
+        for same in [same for same in sightings.values() if same[0].kind != "backward"]:
+            # That the first is rounding says nothing of a wider one.
+            widest = max(same, key=lambda report: report.size)
+            if same[0].size < min(widest.size / 2, _BEYOND_A_BACKWARDS_ROUNDING):
+                sightings[(*widest.identity, "widest")] = [widest]
         blames = [blame for blame in self.lockstep.blames if self._matters(blame, bool(findings))]
         suspect = latent_suspect(self.lockstep)
         asked = [
@@ -75,20 +83,57 @@ class _Inquiry:
         found += [self._of_blame(blame, next(answers)) for blame in blames]
         found += self._of_hooks()
         found += self._of_backward([same for same, answer in answered if not answer.proofs], found)
+        branch = self._branch(found)
+        found += [branch] if branch and not branch.is_suspect else []
+        found = self._with_own_error(found, suspect)
         if found and self.ends_differ and ENDING not in self.lockstep.followed.symptoms:
             # With the values taken over it ends as on the older build, so they made it fail.
             found[-1].is_fatal |= not any(divergence.is_fatal for divergence in found)
-        is_whole = self._is_explained(found)
-        if not is_whole and (not found or (suspect and suspect.aspect == "error")):
+        is_whole = self._is_explained(found) and (bool(found) or self._is_drift_shown())
+        is_open = not found and not self.lockstep.uncompared
+        if branch and (not branch.is_suspect or (is_open and not suspect)):
+            is_whole = False  # the other path was never taken to see
+            found += [branch] if branch.is_suspect else []
+        elif not is_whole and (is_open or (suspect and suspect.aspect == "error")):
             answer = next(answers, Replayed())
             found += filter(None, [nearest(self.lockstep, suspect, answer, self.unconfirmed)])
         elif stray := self._stray_input(found):
             is_whole = False
             found.append(wording.of_other_input(stray))
-        self._add_holes()
+        self._add_holes(has_cause=bool(found))
         return Explanation(
             _once_each(found), is_whole and not self.lockstep.unsettled, self.holes, self._extent()
         )
+
+    def _branch(self, found: list[Divergence]) -> Divergence | None:
+        lockstep = self.lockstep
+        if not (self.visibly_differ and (sign := first_sign(lockstep))):
+            return None
+        lasting = [one.site for one in found if one.aspect not in _TAKEN_OVER or one.is_fatal]
+        if any((site.step, site.moment) <= (sign.step, sign.moment) for site in lasting):
+            return None
+        branch = branch_behind(sign, lockstep.record, lockstep.followed.events, self.versions)
+        if branch:
+            is_last = not any(one.is_fatal for one in found)
+            branch.is_fatal = is_last and ENDING in lockstep.followed.symptoms
+        return branch
+
+    def _with_own_error(
+        self, found: list[Divergence], suspect: CallReport | None
+    ) -> list[Divergence]:
+        """An error that the user's own line raises only passes through the modules around it."""
+        lockstep = self.lockstep
+        failing = [run for run in (lockstep.leader, lockstep.followed.run) if run.exit_code]
+        if ENDING not in lockstep.followed.symptoms or len(failing) != 1:
+            return found
+        if not (error := error_in(failing[0])) or (suspect and is_behind_error(suspect, lockstep)):
+            return found
+        kept = [
+            one
+            for one in found
+            if (one.aspect, one.site.kind) != ("error", "forward") or one.site.at == error.site.at
+        ]
+        return found if any(one.is_fatal for one in kept) else [*kept, error]
 
     def _matters(self, blame: Blame, has_findings: bool) -> bool:
         """A plain function may be given other inputs to no effect, as when it skips a None."""
@@ -121,14 +166,16 @@ class _Inquiry:
             found = [proven(wording.of_gradient(p, self.versions), p) for p in answer.proofs]
         elif report.kind == "hook":
             found = []
+        elif not answer.proofs and (report.has_other_input or _may_be_fused(report)):
+            found = []
+            self.unconfirmed.append(report)
         elif (
             answer.agrees
             and not answer.proofs
             and report.aspect == "value"
             and not _has_a_past(report)
         ):
-            self.unconfirmed.append(report)  # alone it agrees, so it was rounding
-            found = []
+            found = []  # alone it differs as well, and no more than rounding can make it
         else:
             found = [proven(wording.of_report(report, self.versions), *answer.proofs[:1])]
         for divergence in found:
@@ -185,11 +232,13 @@ class _Inquiry:
             is_clear = report.aspect != "value" or (
                 report.size > _BEYOND_A_BACKWARDS_ROUNDING and not is_upstream
             )
-            if is_clear:
+            if is_clear and not report.has_other_input:
                 is_upstream = True
                 divergence = wording.of_report(report, self.versions)
                 divergence.is_fatal = report.aspect == "error"
                 yield divergence
+            else:
+                self.unconfirmed.append(report)
 
     def _is_explained(self, found: list[Divergence]) -> bool:
         symptoms = self.lockstep.followed.symptoms
@@ -199,9 +248,19 @@ class _Inquiry:
             return False
         # Rounding cannot add up while values are taken over, so it alters no input.
         inputs_differ = any(r and r.verdict == "symptom" for r in symptoms.values())
-        is_large = any(r.size > _BEYOND_A_BACKWARDS_ROUNDING for r in self.unconfirmed)
-        is_hidden = inputs_differ or (is_large and self._jumps())
-        return bool(found) or not (is_hidden and self.visibly_differ)
+        return bool(found) or not (inputs_differ and self.visibly_differ)
+
+    def _is_drift_shown(self) -> bool:
+        """Whether rounding alone was taken over, wherever the output differs."""
+        lockstep = self.lockstep
+        if self.looks_alike:
+            return True
+        if lockstep.rules.prints_otherwise(lockstep.old, lockstep.leader):
+            reason = "with its calls recorded, the older build gives another output"
+            self.holes.append(Omission("the cause of the difference", reason))
+            return False
+        is_unread = lockstep.record.unread or lockstep.followed.events.unread
+        return not (lockstep.uncompared or lockstep.taken or self.unconfirmed or is_unread)
 
     def _stray_input(self, found: list[Divergence]) -> CallReport | None:
         """An input that still differs, though all that these causes alter was taken over."""
@@ -210,14 +269,7 @@ class _Inquiry:
         reports = filter(None, self.lockstep.followed.symptoms.values())
         return next((r for r in reports if r.verdict == "symptom" and not r.is_in_backward), None)
 
-    def _jumps(self) -> bool:
-        """Whether the plain runs differ by more than drift could, or have no steps to drift in."""
-        old, new = self.lockstep.old.steps, self.lockstep.new.steps
-        return not has_steps(old) or any(
-            first_jump(blocks, new.get(name, [])) for name, blocks in old.items()
-        )
-
-    def _add_holes(self) -> None:
+    def _add_holes(self, *, has_cause: bool) -> None:
         lockstep = self.lockstep
         for reason in [*lockstep.record.unread, *lockstep.followed.events.unread][:1]:
             self.holes.append(Omission("some calls", reason))
@@ -228,13 +280,21 @@ class _Inquiry:
         if jump := lockstep.unsettled:
             reason = f"two runs still part there; --max-steps {jump.after} leaves them out"
             self.holes.append(Omission(f"the calls after step {jump.after}", reason))
+        elif lockstep.uncompared and not has_cause:
+            step = lockstep.uncompared
+            reason = f"too many to show that it is rounding; --max-steps {step - 1} leaves them out"
+            self.holes.append(Omission(f"the calls from step {step} on", reason))
 
     def _extent(self) -> str:
         record = self.lockstep.record
         windows = [] if record.is_whole else next(iter(record.windows.values()))
-        return ", ".join(
-            f"{start} to {'the end' if end == math.inf else end - 1}" for start, end in windows
-        )
+        ranges = [f"{a} to {'the end' if end == math.inf else end - 1}" for a, end in windows]
+        return ", ".join(at_most(ranges, 5))
+
+
+def _may_be_fused(report: CallReport) -> bool:
+    """Compiled code adds up the rounding of many calls, and cannot be run alone."""
+    return report.kind == "compiled" and report.size <= _BEYOND_A_BACKWARDS_ROUNDING
 
 
 def _has_a_past(report: CallReport) -> bool:

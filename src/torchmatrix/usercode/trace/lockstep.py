@@ -1,7 +1,6 @@
 """Run the newer build in step with the older one's record, until no symptom is left to explain."""
 
 import math
-from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,17 +8,18 @@ from typing import Any, NamedTuple
 from torchmatrix.changes.coverage import Omission
 from torchmatrix.errors import CannotMeasure
 from torchmatrix.usercode.runs.comparison import Rules, ends_alike
-from torchmatrix.usercode.runs.output import shape_of, tokens_of
 from torchmatrix.usercode.runs.script_run import ScriptRun, show_ending
 from torchmatrix.usercode.runs.steps import Jump, first_jump, first_other_pattern
 from torchmatrix.usercode.trace.events import CallReport, Events, read_events
 from torchmatrix.usercode.trace.lab import Lab
+from torchmatrix.usercode.trace.output_steps import OutputSteps, Spans
 
 SymptomKey = tuple[str, ...]
 
 ENDING: SymptomKey = ("ending",)
-_MOST_ROUNDS = 4  # of adding a window
+_MOST_ROUNDS = 5  # of adding windows
 _MOST_EXPERIMENTS = 4
+_SURELY_NO_ROUNDING = 0.05
 
 
 @dataclass
@@ -50,6 +50,7 @@ class Lockstep:
     holes: list[Omission] = field(default_factory=list)
     blames: list[Blame] = field(default_factory=list)
     unsettled: Jump | None = None  # the first parting that no window holds
+    uncompared: int | None = None  # the first step that drift would have to be shown in, and is not
     _taken_over: list[str] = field(default_factory=list)
     _closely: list[list[int]] = field(default_factory=list)
     _functions: bool = True
@@ -57,6 +58,11 @@ class Lockstep:
     @property
     def versions(self) -> tuple[str, str]:
         return self.old.build.version, self.new.build.version
+
+    @property
+    def taken(self) -> list[CallReport]:
+        """What was taken over beyond rounding, and is no finding."""
+        return [report for report in self.followed.events.reports if report.verdict == "taken"]
 
     def counts(self, report: CallReport) -> bool:
         """An error that the program catches may only be a library's way of asking."""
@@ -68,9 +74,14 @@ class Lockstep:
         return is_fatal and not ends_alike(self.old, self.new)
 
     def run(self) -> None:
-        """The first window and the last step are always recorded. Then so is each parting."""
+        """The first window and the last step are always recorded. Then so is each parting.
+
+        Until a cause is found, so are ever more of the steps that lead to another output.
+        """
+        self._output = output = OutputSteps(self.rules, self.old, self.new)
+        spans = output.first_spans
         windows = {
-            name: {1, max(1, blocks[-1].step - 1)}
+            name: {1, max(1, blocks[-1].step - 2)}
             for name, blocks in self.old.steps.items()
             if blocks
         }
@@ -80,23 +91,47 @@ class Lockstep:
                 windows.setdefault(process, {1}).add(max(1, jump.after))
                 # A block may be longer than a window, and then the next round needs its very step.
                 self._closely.append([jump.after, jump.step])
-            self._lead({process: sorted(starts) for process, starts in windows.items()})
+            self._lead({process: sorted(starts) for process, starts in windows.items()}, spans)
             self.followed = self._follow(self._taken_over)
             self._experiment()
             partings = self._partings(self.leader, self.followed.run, self.record)
             is_recurring = self.blames or any(
                 r.verdict == "finding" for r in self.followed.events.reports
             )
-            if not partings or (
+            wider = self._wider(spans)
+            is_settled = not partings or (
                 is_recurring and any(self.record.covers(p, j.after) for p, j in partings)
-            ):
+            )
+            if is_settled and wider == spans:
                 break
+            spans = wider
         self.unsettled = next((jump for _, jump in partings), None)
+        needed = output.every_step if self._has_leftovers else output.spans
+        self.uncompared = output.first_uncompared(self.record, needed)
 
-    def _lead(self, windows: dict[str, list[int]]) -> None:
+    @property
+    def _has_leftovers(self) -> bool:
+        """Whether the output differs by something that steps between the windows may have made."""
+        stays = any(key[0] == "output" for key in self.followed.symptoms)
+        return self._output.differs and bool(stays or self.taken)
+
+    def _wider(self, spans: Spans) -> Spans:
+        output, reports = self._output, self.followed.events.reports
+        has_cause = self.blames or any(
+            r.verdict == "finding" and r.size > _SURELY_NO_ROUNDING and self.counts(r)
+            for r in reports
+        )
+        if has_cause or spans == output.every_step or not ends_alike(self.old, self.new):
+            return spans
+        if spans != output.spans and output.first_uncompared(self.record, output.spans):
+            return output.every_step if self.taken else output.spans
+        is_lacking = self._has_leftovers and output.first_uncompared(self.record, output.every_step)
+        return output.every_step if is_lacking else spans
+
+    def _lead(self, windows: dict[str, list[int]], spans: Spans) -> None:
         for path in self.folder.iterdir():
             path.unlink()
-        settings = {"role": "lead", "windows": windows, **self._shared_settings()}
+        settings = {"role": "lead", "windows": windows, "spans": spans, **self._shared_settings()}
         self.leader = self.lab.run(self.old.build, "recording its calls", settings)
         self.record = read_events(self.leader.events)
         if ends_alike(self.leader, self.old):
@@ -106,7 +141,7 @@ class Lockstep:
         reason = f"with them intercepted it {show_ending(self.leader)}"
         self.holes.append(Omission("calls of functions", reason))
         self._functions = False
-        self._lead(windows)
+        self._lead(windows, spans)
 
     def _follow(self, taken_over: list[str]) -> Followed:
         error = self.new.observation.get("error") if not ends_alike(self.old, self.new) else None
@@ -117,21 +152,15 @@ class Lockstep:
         events = read_events(run.events)
         symptoms: dict[SymptomKey, CallReport | None] = {}
         for report in events.reports:
-            if report.verdict == "symptom" or report.has_latent_input or report.aspect == "error":
+            follows_on = report.has_latent_input or report.has_other_input
+            if report.verdict == "symptom" or follows_on or report.aspect == "error":
                 symptoms.setdefault(report.identity, report)
         if not ends_alike(self.leader, run):
             symptoms[ENDING] = None
-        elif self.rules.prints_otherwise(self.leader, run):
-            symptoms |= {("output", line): None for line in self._altered_lines(run)}
+        else:
+            staying = self._output.staying(self.leader, run, self.record)
+            symptoms |= {("output", line): None for line in staying}
         return Followed(run, events, symptoms)
-
-    def _altered_lines(self, run: ScriptRun) -> list[str]:
-        """Between windows the numbers drift, so then only lines of another shape count."""
-        altered = [line for line in self.rules.diff(self.leader, run) if line[0] in "-+"]
-        if self.record.is_whole:
-            return altered
-        shapes = [Counter(shape_of(tokens_of(x[1:])) for x in altered if x[0] == s) for s in "-+"]
-        return [x for x in altered if len({c[shape_of(tokens_of(x[1:]))] for c in shapes}) > 1]
 
     def _experiment(self) -> None:
         """Take over one more kind of latent difference at a time, and see what goes away."""

@@ -19,13 +19,14 @@ from torchmatrix.usercode.trace.events import Site
 from torchmatrix.usercode.trace.lab import Lab
 
 _corpus, _triggers = functools.cache(load_corpus), functools.cache(load_triggers)
+# Such a difference may do no harm, so it is only a suspect until a known cause bears it out.
+_BORNE_OUT = ("error", "presence", "class", "requires_grad", "sharing", "callback", "branch")
 _PUBLISHED = Measured()
 
 
 def add_causes(lab: Lab, old: Build, new: Build, divergences: Sequence[Divergence]) -> None:
     """Check the program on the older build, for the changes that lie between the two."""
-    # An error that the program catches is only a suspect, until a known cause bears it out.
-    found = [one for one in divergences if not one.is_suspect or one.aspect == "error"]
+    found = [one for one in divergences if not one.is_suspect or one.aspect in _BORNE_OUT]
     route = Route.between(old.version, new.version, _PUBLISHED)
     firings: list[Firing] = []
     if found and (causes := route.causes_in(_corpus())):

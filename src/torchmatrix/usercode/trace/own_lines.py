@@ -61,13 +61,14 @@ def branch_behind(
     return found
 
 
-def error_in(run: ScriptRun, step: int) -> Divergence | None:
+def error_in(run: ScriptRun) -> Divergence | None:
     """A name that one build lacks or forbids is a cause. Any other error could have one."""
     error = run.observation.get("error")
     if not (error and run.error_place and error["type"] in _ERRORS_OF_ABSENCE):
         return None
     if "'NoneType'" in error["text"] or run.missing_module:
         return None
+    step = max((blocks[-1].step for blocks in run.steps.values() if blocks), default=1)
     site = Site(call="", at=run.error_place, step=step)
     what = f"this line raises {error['type']} on {run.build.version} alone"
     return Divergence(site, "own error", what, is_fatal=True)

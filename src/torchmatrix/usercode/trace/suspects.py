@@ -1,5 +1,7 @@
 """The nearest that the trace gets to a difference that no cause explains."""
 
+import re
+import sys
 from collections.abc import Sequence
 
 import msgspec
@@ -17,6 +19,8 @@ from torchmatrix.usercode.trace.proofs import Replayed, proven
 
 def latent_suspect(lockstep: Lockstep) -> CallReport | None:
     """The last difference of structure, if the output still differs after all the rest."""
+    if origin := _origin_of_other_graph(lockstep.followed.events.reports):
+        return origin
     if not any(report is None for report in lockstep.followed.symptoms.values()):
         return None
     printed = _first_other_print(lockstep)
@@ -29,22 +33,44 @@ def latent_suspect(lockstep: Lockstep) -> CallReport | None:
     return next((r for r in reversed(suspects) if not printed or r.step <= printed.step), None)
 
 
+def first_sign(lockstep: Lockstep) -> Site | None:
+    """Where a difference first shows that is not that of a call with equal inputs."""
+    followed, signs = lockstep.followed, list[Site]()
+    for report in followed.events.reports:
+        if report.verdict in ("symptom", "taken") or report.has_other_input:
+            signs.append(report)
+    stays = any(report is None for report in followed.symptoms.values())
+    if stays and (printed := _first_other_print(lockstep)):
+        when = {"step": printed.step, "moment": printed.moment, "process": printed.process}
+        signs.append(Site(call="", at=printed.at, **when))  # type: ignore[arg-type]
+    elif stays and followed.events.paths:
+        process, step = max(followed.events.paths, key=lambda key: key[1])
+        place = followed.run.error_place
+        signs.append(Site(call="", at=place, step=step, moment=sys.maxsize, process=process))
+    return min(signs, key=lambda site: (site.step, site.moment), default=None)
+
+
 def nearest(
     lockstep: Lockstep,
     suspect: CallReport | None,
     replayed: Replayed,
     unconfirmed: Sequence[CallReport],
 ) -> Divergence | None:
-    """`replayed` is what came of replaying `suspect`. The `unconfirmed` agreed on their own."""
+    """`replayed` is what came of replaying `suspect`. The `unconfirmed` may be causes."""
     printed, ends_differ = _first_other_print(lockstep), ENDING in lockstep.followed.symptoms
-    reports = [*unconfirmed, *lockstep.followed.events.reports]
-    symptom = next((r for r in reports if r.verdict != "latent" and r.aspect != "error"), None)
+    reports = lockstep.followed.events.reports
+    reports = [*unconfirmed, *sorted(reports, key=lambda report: report.verdict == "finding")]
+    telling = (r for r in reports if r.aspect != "error" or r.has_other_input)
+    symptom = next((r for r in telling if r.verdict != "latent"), None)
+    is_shown = False
     if printed and printed.during:
         site = msgspec.structs.replace(printed.during, step=printed.step, process=printed.process)
         what = f"during {show_call(site.call)}, {printed.at} prints something else"
         guess = Divergence(site, "callback", what)
     elif suspect:
         guess = proven(wording.of_report(suspect, lockstep.versions), *replayed.proofs[:1])
+        is_graphs = suspect is _origin_of_other_graph(lockstep.followed.events.reports)
+        is_shown = (is_graphs and guess.is_replayed) or is_behind_error(suspect, lockstep)
     elif symptom and symptom.verdict == "finding":
         guess = wording.of_report(symptom, lockstep.versions)
     elif symptom:
@@ -55,8 +81,27 @@ def nearest(
         guess = Divergence(site, "output", what)
     else:
         return None
-    guess.is_suspect, guess.is_fatal = True, ends_differ
+    guess.is_suspect, guess.is_fatal = not is_shown, ends_differ
     return guess
+
+
+def _origin_of_other_graph(reports: Sequence[CallReport]) -> CallReport | None:
+    """The result that needs a gradient on one build alone, before a backward pass that differs."""
+    origin = None
+    for report in reports:
+        if report.aspect == "requires_grad" and not report.can_take_over:
+            origin = origin or report
+        elif report.kind == "backward" and report.has_other_input:
+            return origin
+    return None
+
+
+def is_behind_error(report: CallReport, lockstep: Lockstep) -> bool:
+    """Whether a run ends for want of the key or the attribute that this call leaves out."""
+    name = re.search(r"('[^']+')[])]$", report.path)
+    errors = filter(None, (run.observation.get("error") for run in (lockstep.old, lockstep.new)))
+    texts = [error["text"] for error in errors if error["type"] in ("KeyError", "AttributeError")]
+    return bool(report.aspect == "presence" and name and any(name[1] in text for text in texts))
 
 
 def _is_torchs_own_signal(error: CallReport) -> bool:
