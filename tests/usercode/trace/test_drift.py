@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import SimpleNamespace
@@ -13,11 +14,13 @@ from own_code import made_up_run
 
 from torchmatrix.usercode.runs.comparison import Rules
 from torchmatrix.usercode.runs.steps import Block
+from torchmatrix.usercode.runs.written import Written
 from torchmatrix.usercode.trace.investigation import investigate
 
 STEPS, WINDOW, EVERY = 120, 8, 10
 OLD, NEW = "1.13.1", "2.4.1"
 PLACES = ["training", "evaluation", "kept in Python", "kept in a tensor"]
+FILE = "results.txt"
 
 
 @dataclass
@@ -32,6 +35,7 @@ class Training:
     is_seen: bool = True  # the change is in a call that is recorded
     allowance: int = STEPS  # of steps in spans
     sums_up: bool = False
+    is_quiet: bool = False  # it writes its results into a file
     recorded: set = field(default_factory=set)
 
     def explain(self):
@@ -84,11 +88,16 @@ class Training:
             if step == STEPS:
                 printed.append(f"best {round(1e9 * kept)}")
             lines += printed
-            events += [{"printed": x, "at": None, "step": step, "during": None} for x in printed]
+            shown = [] if self.is_quiet else printed
+            events += [{"printed": x, "at": None, "step": step, "during": None} for x in shown]
             values = dict.fromkeys(["loss", "gradients", "weights"], (1 + gap, 1 + gap))
             blocks.append(Block(step, values | {"learning rates": [1, 1]}, 0, 0, {"step": step}))
         journal = "".join(json.dumps(event) + "\n" for event in events).encode()
-        return made_up_run(version, "\n".join(lines), steps={"": blocks}, events={"": journal})
+        text, logs = "\n".join(lines), {"steps": {"": blocks}, "events": {"": journal}}
+        if self.is_quiet:
+            written = Written((zlib.crc32(text.encode()), len(text)), text)
+            return made_up_run(version, "", files={FILE: written}, **logs)
+        return made_up_run(version, text, **logs)
 
 
 def report(verdict, step):
@@ -108,6 +117,7 @@ def report(verdict, step):
             "is_seen": st.booleans(),
             "allowance": st.sampled_from([0, 12, STEPS]),
             "sums_up": st.booleans(),
+            "is_quiet": st.booleans(),
         }
     )
 )
@@ -126,6 +136,12 @@ def test_drift_is_shown_in_the_steps_that_make_each_line(tmp_path, sums_up):
     assert explanation.is_drift and not explanation.holes
     assert set(range(EVERY, STEPS + 1, EVERY)) <= training.recorded
     assert (55 in training.recorded) == sums_up
+
+
+@pytest.mark.parametrize(("allowance", "is_drift"), [(STEPS, True), (12, False)])
+def test_a_file_drifts_only_if_it_comes_out_alike_once_followed(tmp_path, allowance, is_drift):
+    explanation = Training(tmp_path, drift=1e-8, is_quiet=True, allowance=allowance).explain()
+    assert explanation.is_drift == is_drift != bool(explanation.holes)
 
 
 def test_drift_in_steps_that_could_not_be_compared_is_not_shown(tmp_path):

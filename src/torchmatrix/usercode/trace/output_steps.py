@@ -5,10 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
-from torchmatrix.usercode.runs.comparison import Rules, without_version
+from torchmatrix.usercode.runs.comparison import Rules
 from torchmatrix.usercode.runs.output import diff_lines, shape_of, tokens_of
 from torchmatrix.usercode.runs.script_run import STREAMS, ScriptRun
 from torchmatrix.usercode.runs.steps import leaps
+from torchmatrix.usercode.runs.wording import in_same_words, without_version
 from torchmatrix.usercode.trace.events import Events, read_events
 
 Spans = dict[str, list[tuple[int, int]]]  # for each process, first and last steps
@@ -57,6 +58,7 @@ class OutputSteps:
     def every_step(self) -> Spans:
         """For what is summed up or kept over many steps, and printed later."""
         last = max((end for some in self.spans.values() for _, end in some), default=0)
+        last = _THE_END if self.rules.files.diffs(self.old, self.new) else last
         return {process: [(1, last)] for process in self.old.steps}
 
     def first_uncompared(self, record: Events, spans: Spans) -> int | None:
@@ -79,7 +81,14 @@ class OutputSteps:
         versions = set(_altered(self._stream_diff(leader, followed, with_version=True)))
         versions -= set(_altered(self._stream_diff(leader, followed)))
         shapes = [Counter(_shape(x) for x in altered if x[0] == sign) for sign in "-+"]
-        return [
+        files = self.rules.files
+        in_files = [
+            line
+            for name, lines in files.diffs(leader, followed).items()
+            if name in files.diffs(self.old, self.new)
+            for line in _altered(lines)
+        ]
+        return in_files + [
             line
             for line in altered
             if line not in versions
@@ -87,10 +96,11 @@ class OutputSteps:
         ]
 
     def _places(self) -> set[_Place] | None:
-        """None if something differs that Python did not print, such as a file."""
+        """Where the lines that differ were printed. None if Python did not print one of them.
+
+        When a file was written is unknown, so it must come out alike in the followed run.
+        """
         runs = self.old, self.new
-        if self._lines - set(self._stream_diff(*runs, with_version=True)):
-            return None
         old, new = map(_prints_of, runs)
         indexes = {"-": _by_word(old - new), "+": _by_word(new - old)}
         places: set[_Place] = set()
@@ -101,16 +111,19 @@ class OutputSteps:
             if not (found := holders and set.intersection(*holders)):
                 return None
             places |= found
-        return places or None
+        return places if places or self.rules.files.diffs(*runs) else None
 
     def _stream_diff(
         self, old: ScriptRun, new: ScriptRun, *, with_version: bool = False
     ) -> list[str]:
-        def lines(run: ScriptRun, stream: str) -> list[str]:
-            found = self.rules.lines(run, stream)
-            return found if with_version else without_version(found, run)
-
-        return [x for s in STREAMS for x in diff_lines(lines(old, s), lines(new, s))]
+        diff = []
+        for stream in STREAMS:
+            one, other = (self.rules.lines(run, stream) for run in (old, new))
+            other = in_same_words(one, other)
+            if not with_version:
+                one, other = without_version(one, old), without_version(other, new)
+            diff += diff_lines(one, other)
+        return diff
 
 
 def _altered(diff: Iterable[str]) -> list[str]:

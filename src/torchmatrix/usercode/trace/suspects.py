@@ -41,8 +41,8 @@ def first_sign(lockstep: Lockstep) -> Site | None:
             signs.append(report)
     stays = any(report is None for report in followed.symptoms.values())
     if stays and (printed := _first_other_print(lockstep)):
-        when = {"step": printed.step, "moment": printed.moment, "process": printed.process}
-        signs.append(Site(call="", at=printed.at, **when))  # type: ignore[arg-type]
+        step, moment, process = printed.step, printed.moment, printed.process
+        signs.append(Site(call="", at=printed.at, step=step, moment=moment, process=process))
     elif stays and followed.events.paths:
         process, step = max(followed.events.paths, key=lambda key: key[1])
         place = followed.run.error_place
