@@ -59,7 +59,8 @@ def _fills_any_mapping() -> bool:
 
 
 def _family(base: type) -> Iterator[type]:
-    for kind in type.__subclasses__(base):
+    subclasses: list[type] = type.__subclasses__(base)
+    for kind in subclasses:
         if kind.__module__.startswith("torch.nn.modules."):
             yield kind
             yield from _family(kind)
@@ -91,8 +92,8 @@ def _uses(kind: type, method: str, how: str, seen: set[Any]) -> Iterator[tuple[s
                 yield node.attr, ALWAYS if is_sure else SOMETIMES
                 yield from _uses(kind, node.attr, ALWAYS if is_sure else SOMETIMES, seen)
         elif isinstance(node, ast.Call) and getattr(node.func, "id", "") in ("hasattr", "getattr"):
-            if _is_self(node.args[0]) and isinstance(node.args[1], ast.Constant):
-                yield str(node.args[1].value), ASKS
+            asked = node.args[1:2] if _is_self(node.args[0]) else []
+            yield from ((str(one.value), ASKS) for one in asked if isinstance(one, ast.Constant))
 
 
 def _nodes(node: ast.AST, is_sure: bool) -> Iterator[tuple[ast.AST, bool]]:
