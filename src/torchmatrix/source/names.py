@@ -1,33 +1,67 @@
 """What a name stands for, through scopes, imports and aliases."""
 
 import ast
-import functools
 from collections import defaultdict
+from collections.abc import Iterator
+from typing import get_args
 
-from torchmatrix.source.trees import Function, ancestry, parent_of, root_of
+from torchmatrix.source.trees import Function, nodes_of, parent_of, root_of
 
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+_SCOPES = frozenset([*get_args(Function), *get_args(Comprehension), ast.ClassDef])
+_BINDERS = (ast.arg, ast.alias, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_BINDERS += (ast.ExceptHandler, ast.MatchAs, ast.MatchStar)  # type: ignore[assignment]
 _MOST_ALIASES = 8  # `a = b` and `b = a` lead nowhere
 
 
 def bindings_of(name: ast.Name) -> list[ast.AST]:
     """Each target, parameter, import and definition that gives this variable a value."""
-    scope = scope_of(name)
-    for outer in ancestry(scope):
-        is_visible = outer is scope or not isinstance(outer, ast.ClassDef)
-        if is_visible and (found := bindings_in(outer, name.id)):
-            return found
+    scope = outer = scope_of(name)
+    by_scope = _bindings(root_of(scope), name.id)
+    while by_scope:
+        if outer in by_scope and (outer is scope or type(outer) is not ast.ClassDef):
+            return by_scope[outer]
+        if type(outer) is ast.Module:
+            break
+        outer = scope_of(outer)
     return []
 
 
 def bindings_in(scope: ast.AST, name: str) -> list[ast.AST]:
-    return _bindings(root_of(scope)).get((scope, name), [])
+    return _bindings(root_of(scope), name).get(scope, [])
+
+
+def names_bound_in(own: ast.ClassDef) -> Iterator[str]:
+    """Its methods and class attributes."""
+    parts: list[ast.AST] = list(own.body)
+    for part in parts:
+        if name := bound_name(part):
+            yield name
+        elif not isinstance(part, ast.Lambda | ast.Call | Comprehension):
+            parts += ast.iter_child_nodes(part)
 
 
 def scope_of(node: ast.AST) -> ast.AST:
-    _, *around = ancestry(node)
-    scopes = (one for one in around if isinstance(one, Function | Comprehension | ast.ClassDef))
-    return next(scopes, root_of(node))
+    while parent := getattr(node, "parent", None):
+        node = parent
+        if type(node) in _SCOPES:
+            break
+    return node
+
+
+def binders_in(tree: ast.AST) -> dict[str, list[ast.AST]]:
+    """Every node of the file that binds a name, in any scope."""
+    root = vars(root_of(tree))
+    if "binders" not in root:
+        found = defaultdict(list)
+        for name in nodes_of(tree, ast.Name):
+            if type(name.ctx) is not ast.Load:
+                found[name.id].append(name)
+        for node in (node for kind in _BINDERS for node in nodes_of(tree, kind)):
+            found[node.arg if type(node) is ast.arg else bound_name(node) or ""].append(node)  # type: ignore[arg-type]
+        root.update(binders=dict(found), bindings={})
+    binders: dict[str, list[ast.AST]] = root["binders"]
+    return binders
 
 
 def bound_name(node: ast.AST) -> str | None:
@@ -104,17 +138,18 @@ def is_same(first: ast.AST, second: ast.AST) -> bool:
     return False
 
 
-@functools.lru_cache(maxsize=256)
-def _bindings(root: ast.AST) -> dict[tuple[ast.AST, str], list[ast.AST]]:
-    nodes, found = list(ast.walk(root)), defaultdict(list)
-    declared = {
-        (scope_of(node), name): root if isinstance(node, ast.Global) else scope_of(scope_of(node))
-        for node in nodes
-        if isinstance(node, ast.Global | ast.Nonlocal)
-        for name in node.names
-    }
-    for node in nodes:
-        if name := bound_name(node):
+def _bindings(root: ast.AST, name: str) -> dict[ast.AST, list[ast.AST]]:
+    """Those of one name, by scope. Most names are never asked for."""
+    binders = vars(root).get("binders") or binders_in(root)
+    known: dict[str, dict[ast.AST, list[ast.AST]]] = vars(root)["bindings"]
+    if name not in known:
+        declared = {
+            scope_of(node): root if isinstance(node, ast.Global) else scope_of(scope_of(node))
+            for node in (*nodes_of(root, ast.Global), *nodes_of(root, ast.Nonlocal))
+            if name in vars(node)["names"]
+        }
+        known[name] = {}
+        for node in binders.get(name, ()):
             scope = scope_of(node)
-            found[declared.get((scope, name), scope), name].append(node)
-    return dict(found)
+            known[name].setdefault(declared.get(scope, scope), []).append(node)
+    return known[name]

@@ -1,25 +1,72 @@
 """The syntax tree of a file or a cell, in which each node knows its parent."""
 
 import ast
-import contextlib
-import functools
 import re
+import sys
 import warnings
+from collections import OrderedDict, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 
-from torchmatrix.source.text import cells_of, lines_of, path_and_cell
+from torchmatrix.errors import BadRequest
+from torchmatrix.source.notebooks import code_cells
+from torchmatrix.source.text import path_and_cell, python_text
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+Node = TypeVar("Node", bound=ast.AST)
+
+_MOST_KEPT = 1_200_000  # characters of source. A tree takes about 60 bytes for each
+_HOLD_NO_NODE = {"ctx", "op", "ops", "id", "attr", "arg", "asname", "type_comment", "type_ignores"}
+_FIELDS = {
+    kind: () if kind is ast.Constant else tuple(f for f in kind._fields if f not in _HOLD_NO_NODE)
+    for kind in vars(ast).values()
+    if isinstance(kind, type) and issubclass(kind, ast.AST)
+}
 
 _TIMING = re.compile(r"(?m)^([ \t]*)(%(?:time|timeit|prun)(?: +(?:-[nr] ?\d+|-\w))* +)(?=\w)")
+_OTHER_LANGUAGE = re.compile(r"\s*%%(?!time|prun|capture)")
 _MAGIC = re.compile(r"(?m)^([ \t]*(?:[\w, ]+= *)?)(?:!(?!=)|%(?! ))(?:.*\\\n)*.*|^[\w.]+\?+$")
 
 
+class Parsed(NamedTuple):
+    """A file or a notebook. The root of a notebook holds its cells, which share their names."""
+
+    root: ast.Module | None
+    faults: dict[str, str]  # why the file, or a cell, is not in it
+    size: int = 0
+
+
 def tree_of(file: str) -> ast.Module | None:
-    """None if it cannot be read. The parent of a cell holds all cells, which share their names."""
+    """That of a file or a cell. None if it cannot be read."""
     path, cell = path_and_cell(file)
-    return _notebook(path).get(cell) if cell else _module(path)
+    root = parsed(path).root
+    return vars(root).get("cells", {}).get(cell) if root and cell else root
+
+
+def parsed(path: Path) -> Parsed:
+    """The path is absolute. The trees that were last asked for are kept."""
+    if path not in _kept:
+        _kept[path] = _notebook(path) if path.suffix == ".ipynb" else _module(path)
+        size = sum(one.size for one in _kept.values())
+        while size > _MOST_KEPT and len(_kept) > 2:
+            size -= _kept.popitem(last=False)[1].size
+    _kept.move_to_end(path)
+    return _kept[path]
+
+
+_kept: OrderedDict[Path, Parsed] = OrderedDict()
+
+
+def forget_trees() -> None:
+    """For when files have changed."""
+    _kept.clear()
+
+
+def nodes_of(tree: ast.AST, kind: type[Node]) -> list[Node]:
+    """All of this kind in the file or notebook, without another walk."""
+    found: list[Node] = vars(root_of(tree))["by_kind"].get(kind, [])
+    return found
 
 
 def parent_of(node: ast.AST | None) -> ast.AST | None:
@@ -34,11 +81,20 @@ def ancestry(node: ast.AST) -> Iterator[ast.AST]:
 
 
 def root_of(node: ast.AST) -> ast.AST:
-    return [*ancestry(node)][-1]
+    while parent := getattr(node, "parent", None):
+        node = parent
+    return node
 
 
 def path_of(node: ast.AST) -> Path:
-    return Path(vars(root_of(node))["path"])
+    path: Path = vars(root_of(node))["path"]
+    return path
+
+
+def file_of(node: ast.AST) -> str:
+    """Its file or its cell, as `tree_of` takes it."""
+    cell = position_of(node)[0]
+    return f"{path_of(node)}:cell {cell}" if cell else str(path_of(node))
 
 
 def body_around(node: ast.AST) -> ast.AST:
@@ -48,29 +104,43 @@ def body_around(node: ast.AST) -> ast.AST:
 
 def position_of(node: ast.AST) -> tuple[int, int, int]:
     """A key that orders nodes as they are written."""
-    cell = max(getattr(one, "cell", 0) for one in ancestry(node))
-    return cell, getattr(node, "lineno", 0), getattr(node, "col_offset", 0)
+    top = node
+    while type(top) is not ast.Module and (parent := getattr(top, "parent", None)):
+        top = parent
+    return getattr(top, "cell", 0), getattr(node, "lineno", 0), getattr(node, "col_offset", 0)
 
 
 def is_constant(node: ast.AST | None, value: object) -> bool:
     return isinstance(node, ast.Constant) and node.value == value
 
 
-@functools.lru_cache(maxsize=256)
-def _module(path: Path) -> ast.Module | None:
-    lines = lines_of(str(path))
-    tree = _parse("\n".join(lines)) if lines else None
-    return tree and _link(tree, path)
+def _module(path: Path) -> Parsed:
+    try:
+        text = python_text(path)
+    except BadRequest as error:
+        return Parsed(None, {str(path): str(error)}, 100)
+    tree = _parse(text)
+    if isinstance(tree, str):
+        return Parsed(None, {str(path): tree}, 100)
+    return Parsed(_link(tree, path), {}, len(text) + 1000)
 
 
-@functools.cache
-def _notebook(path: Path) -> dict[int, ast.Module]:
-    cells = {}
-    for number, text in cells_of(path).items():
-        if tree := _parse(text) or _parse(without_magics(text)):
+def _notebook(path: Path) -> Parsed:
+    try:
+        texts = code_cells(path)
+    except BadRequest as error:
+        return Parsed(None, {str(path): str(error).removeprefix(f"{path} ")}, 100)
+    cells, faults = {}, {}
+    for number, text in enumerate(texts, start=1):
+        if isinstance(tree := _parse(text), str):
+            tree = _parse("" if _OTHER_LANGUAGE.match(text) else without_magics(text))
+        if isinstance(tree, str):
+            faults[f"{path}:cell {number}"] = tree
+        else:
             vars(tree)["cell"], cells[number] = number, tree
-    _link(ast.Module(list(cells.values()), []), path)  # type: ignore[arg-type]
-    return cells
+    root = _link(ast.Module(list(cells.values()), []), path)  # type: ignore[arg-type]
+    vars(root)["cells"] = cells
+    return Parsed(root, faults, sum(map(len, texts)) + 1000)
 
 
 def without_magics(text: str) -> str:
@@ -79,17 +149,34 @@ def without_magics(text: str) -> str:
     return _MAGIC.sub(lambda magic: f"{magic[1] or ''}_()" + "\n" * magic[0].count("\n"), text)
 
 
-def _parse(text: str) -> ast.Module | None:
-    with warnings.catch_warnings(), contextlib.suppress(SyntaxError, ValueError, RecursionError):
-        warnings.simplefilter("ignore")  # about the user's escape sequences
-        return ast.parse(text)
-    return None
+def _parse(text: str) -> ast.Module | str:
+    """The tree, or why there is none."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # about the user's escape sequences
+            return ast.parse(text)
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        line = f"line {error.lineno} of it" if getattr(error, "lineno", None) else "it"  # type: ignore[union-attr]
+        python = f"Python {sys.version_info.major}.{sys.version_info.minor}"
+        return f"{python} cannot parse {line}: {getattr(error, 'msg', error) or 'it is too deep'}"
 
 
 def _link(tree: ast.Module, path: Path) -> ast.Module:
-    vars(tree)["path"] = path
-    for node in ast.walk(tree):
-        for child in ast.iter_child_nodes(node):
-            if not isinstance(child, ast.expr_context | ast.operator | ast.boolop | ast.cmpop):
-                vars(child)["parent"] = node
+    """The one walk over a tree. It is most of a scan's own time, so it makes few calls."""
+    by_kind: dict[type, list[ast.AST]] = defaultdict(list)
+    nodes: list[ast.AST] = [tree]
+    for node in nodes:
+        kind = type(node)
+        by_kind[kind].append(node)
+        for field in _FIELDS[kind]:
+            child = getattr(node, field)
+            if type(child) is list:
+                for one in child:
+                    if isinstance(one, ast.AST):
+                        one.parent = node  # type: ignore[attr-defined]
+                        nodes.append(one)
+            elif isinstance(child, ast.AST):
+                child.parent = node  # type: ignore[attr-defined]
+                nodes.append(child)
+    vars(tree).update(path=path, by_kind=by_kind)
     return tree

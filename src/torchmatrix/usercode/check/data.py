@@ -28,6 +28,7 @@ def _finding_data(finding: Finding) -> Json:
         "at": finding.at,
         "span": span._asdict() if (span := finding.span) else None,
         **finding.as_data(),
+        "certainty": finding.certainty.value,
         "library": firing.library,
         "call": firing.call,
         "step": firing.step,
@@ -44,4 +45,5 @@ def _finding_data(finding: Finding) -> Json:
             }
             for edit in finding.edits
         ],
+        **finding.more,
     }

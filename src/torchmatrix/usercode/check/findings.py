@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
+from torchmatrix.changes.certainty import Certainty
 from torchmatrix.changes.change import Change
 from torchmatrix.changes.coverage import Coverage, Omission
 from torchmatrix.changes.kinds import Kind
@@ -12,6 +13,7 @@ from torchmatrix.changes.series import OnBuild
 from torchmatrix.corpus.corpus import Cause
 from torchmatrix.corpus.edits import Edit
 from torchmatrix.corpus.firings import Firing
+from torchmatrix.display.data import Json
 from torchmatrix.probe.cases import Case
 from torchmatrix.source.comments import acceptances_in
 from torchmatrix.source.spots import Span, span_at, statement_at
@@ -41,6 +43,9 @@ class Finding(Change[str, OnBuild]):
     edits: Sequence[Edit] = ()
     guard: str | None = None  # why it does no harm on any target, if the program allows for it
     has_broken: bool = False  # the change lies behind the user's release, and their run failed
+    certainty: Certainty = Certainty.SEEN
+    advice: Sequence[str] = ()  # what to say under it, if it has no `example`
+    more: Json = field(default_factory=dict)  # further fields for its JSON
     is_counted = True
 
     @property

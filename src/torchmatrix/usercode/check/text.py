@@ -80,7 +80,7 @@ def where_in_library(finding: Finding) -> str:
 def details(findings: CheckFindings, finding: Finding, *, everything: bool) -> list[str]:
     about, example, route = finding.about, finding.example, findings.route
     if not (about and example):
-        return [_FOR_A_MISFIT[finding.kind]]
+        return list(finding.advice) or [_FOR_A_MISFIT[finding.kind]]
     since = "" if finding.is_upgrade else f" (since {finding.label})"
     status = status_text(about) if everything else status_word(about)
     today = finding.before.build.version if finding.has_broken else route.start

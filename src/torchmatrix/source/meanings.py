@@ -1,0 +1,394 @@
+"""What an expression stands for, through aliases, the project's modules and its classes."""
+
+import ast
+import builtins
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from torchmatrix.source.modules import exported, module_tree, own_module, star_imports, submodule
+from torchmatrix.source.names import (
+    assigned_to,
+    binders_in,
+    bindings_in,
+    bindings_of,
+    imported_name,
+    names_bound_in,
+    scope_of,
+)
+from torchmatrix.source.trees import (
+    ancestry,
+    nodes_of,
+    parent_of,
+    parsed,
+    path_of,
+    position_of,
+    root_of,
+)
+
+_RETURN_THEIR_OBJECT = {"to", "cuda", "cpu", "half", "float", "double", "eval", "train"}
+_FACTORIES = {"tensor", "as_tensor", "from_numpy", "arange", "linspace", "eye", "cat", "stack"}
+_FACTORIES |= {
+    f"{name}{like}"
+    for name in ("zeros", "ones", "empty", "full", "rand", "randn")
+    for like in ("", "_like")
+}
+_ADD_NO_MEMBER = {"builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol"}
+_WRAP_A_TYPE = ("typing.Optional", "typing.Final", "typing.ClassVar")
+_DEEPEST = 40
+
+
+@dataclass(frozen=True)
+class Meaning:
+    """`is_sure` is false if it is only one of several things that the expression may be."""
+
+    is_sure: bool = field(default=True, kw_only=True, compare=False)
+
+
+@dataclass(frozen=True)
+class Foreign(Meaning):
+    """Something imported from outside the project, or built in."""
+
+    name: str
+
+    @property
+    def is_of_torch(self) -> bool:
+        return self.name.partition(".")[0] == "torch"
+
+
+@dataclass(frozen=True)
+class OwnModule(Meaning):
+    path: Path
+
+
+@dataclass(frozen=True)
+class OwnClass(Meaning):
+    """It goes by its place, so that it can be remembered without its tree."""
+
+    path: Path
+    position: tuple[int, int, int]
+
+    @classmethod
+    def at(cls, node: ast.ClassDef) -> "OwnClass":
+        return cls(path_of(node), position_of(node))
+
+    @property
+    def node(self) -> ast.ClassDef:
+        classes = nodes_of(parsed(self.path).root or ast.Pass(), ast.ClassDef)
+        line = self.position[1]
+        return next(n for n in classes if n.lineno == line and position_of(n) == self.position)
+
+
+@dataclass(frozen=True)
+class Instance(Meaning):
+    of: Foreign | OwnClass
+
+
+@dataclass(frozen=True)
+class Super(Meaning):
+    """`super()` in a method of this class."""
+
+    of: OwnClass
+
+
+class _Outline(NamedTuple):
+    """Of a class of the project."""
+
+    members: frozenset[str]
+    lineage: list[Meaning | None]
+
+
+# What other files ask of a file is kept for good, so that its tree need not be.
+_outlines: dict[OwnClass, _Outline] = {}
+_members: dict[tuple[Path | OwnClass, str], Meaning | None] = {}
+
+
+def forget_meanings() -> None:
+    """For when files have changed."""
+    _outlines.clear()
+    _members.clear()
+
+
+class Meanings:
+    """It remembers its answers, and so holds trees: make one for each file that is read."""
+
+    def __init__(self) -> None:
+        self._known: dict[object, Meaning | None] = {}
+        self._depth = 0
+
+    def of(self, node: ast.AST) -> Meaning | None:
+        """That of an expression, or of what binds a name. None if the text does not show it."""
+        if node not in self._known and self._depth < _DEEPEST:
+            self._known[node] = None  # for a cycle
+            self._depth += 1
+            self._known[node] = self._work_out(node)
+            self._depth -= 1
+        return self._known.get(node)
+
+    def lineage(self, own: OwnClass) -> list[Meaning | None]:
+        """The class, the project's classes that it derives from, and their other bases."""
+        return self._outline(own).lineage
+
+    def provider(self, holder: Meaning | None, member: str) -> Foreign | OwnClass | None:
+        """The class of the project that gives an object this member, or else its base in torch."""
+        if isinstance(holder, Instance) and isinstance(holder.of, Foreign):
+            return (
+                Foreign(holder.of.name, is_sure=holder.is_sure) if holder.of.is_of_torch else None
+            )
+        own = holder.of if isinstance(holder, Instance | Super) else holder
+        if not (holder and isinstance(own, OwnClass)):
+            return None
+        bases = []
+        for one in self.lineage(own)[isinstance(holder, Super) :]:
+            if not isinstance(one, OwnClass):
+                bases.append(one)
+            elif member in self._outline(one).members:
+                return one
+        if bases and isinstance(base := bases[0], Foreign) and base.is_of_torch:
+            is_alone = len(bases) == 1 or member == "__init__"
+            return Foreign(base.name, is_sure=holder.is_sure and base.is_sure and is_alone)
+        return None
+
+    def _outline(self, own: OwnClass) -> _Outline:
+        if own not in _outlines:
+            node = own.node
+            members = frozenset([*names_bound_in(node), *attributes_set_in(node)])
+            _outlines[own] = _Outline(members, [])  # for a cycle
+            found: list[Meaning | None] = [own]
+            for written in node.bases:
+                base = self.of(written.value if isinstance(written, ast.Subscript) else written)
+                inherited = self.lineage(base) if isinstance(base, OwnClass) else [base]
+                found = [*(one for one in found if one is None or one not in inherited), *inherited]
+            kept = [one for one in found if getattr(one, "name", "") not in _ADD_NO_MEMBER]
+            _outlines[own] = _Outline(members, kept)
+        return _outlines[own]
+
+    def _work_out(self, node: ast.AST) -> Meaning | None:
+        match node:
+            case ast.Name(ctx=ast.Load()):
+                return self._of_variable(node)
+            case ast.Attribute(ctx=ast.Load()):
+                return self._member(self.of(node.value), node.attr)
+            case ast.Name() | ast.Attribute():
+                value, annotation = assigned_to(node), getattr(parent_of(node), "annotation", None)
+                return (value and self.of(value)) or self._annotated(annotation)
+            case ast.Call():
+                return self._result(node)
+            case ast.alias():
+                return self._imported(node)
+            case ast.ClassDef():
+                return OwnClass.at(node)
+            case ast.arg():
+                return self._of_parameter(node)
+            case ast.IfExp():
+                return self._one_of([node.body, node.orelse])
+        return None
+
+    def _of_variable(self, name: ast.Name) -> Meaning | None:
+        if bindings := bindings_of(name):
+            if len(bindings) == 1:
+                return self.of(bindings[0])
+            if (last := _last_before(name, bindings)) is not None:
+                return self.of(last)
+            if (key := (bindings[0], "and the others")) not in self._known:
+                self._known[key] = None
+                self._known[key] = self._one_of(bindings)
+            return self._known[key]
+        if hasattr(builtins, name.id):
+            return Foreign(f"builtins.{name.id}")
+        return self._in_module(path_of(name), name.id)
+
+    def _in_module(self, path: Path, name: str) -> Meaning | None:
+        if (path, name) not in _members and (tree := module_tree(path)):
+            _members[path, name] = None  # for a cycle
+            if (path, "") not in _members:  # these need no other file, and save a second parse
+                _members[path, ""] = None
+                for one in tree.body:
+                    if (
+                        isinstance(one, ast.FunctionDef | ast.ClassDef)
+                        and len(bindings_in(tree, one.name)) == 1
+                    ):
+                        _members[path, one.name] = self.of(one)
+            if bindings := exported(tree, name):
+                _members[path, name] = self._one_of(bindings)
+            elif stars := [star for star in star_imports(tree) if star.startswith("torch.")]:
+                is_alone = len(star_imports(tree)) == 1
+                _members[path, name] = Foreign(stars[0] + name, is_sure=is_alone)
+        return _members.get((path, name))
+
+    def _in_class(self, own: OwnClass, name: str) -> Meaning | None:
+        if (own, name) not in _members:
+            _members[own, name] = None  # for a cycle
+            node = own.node
+            given = attributes_set_in(node).get(name, [])
+            _members[own, name] = self._one_of([*bindings_in(node, name), *given])
+        return _members[own, name]
+
+    def _one_of(self, nodes: Iterable[ast.AST]) -> Meaning | None:
+        """`torch = None`, for where it is missing, does not count."""
+        meanings = [self.of(node) for node in nodes if not _is_none(node)]
+        known = [one for one in meanings if one]
+        if known and all(one == known[0] for one in meanings):
+            return min(known, key=lambda one: one.is_sure)
+        for one in known:
+            inner = one.of if isinstance(one, Instance) else one
+            if isinstance(inner, Foreign) and inner.is_of_torch:
+                return replace(one, is_sure=False)
+        return None
+
+    def _imported(self, alias: ast.alias) -> Meaning | None:
+        name = imported_name(alias)
+        is_from = isinstance(parent_of(alias), ast.ImportFrom)
+        holder, last = (name[: -len(alias.name)], [alias.name]) if is_from else (name, [])
+        if not (own := own_module(holder, path_of(alias))):
+            return None if name.startswith(".") else Foreign(name)
+        meaning: Meaning | None = OwnModule(own[0])
+        for part in [*own[1], *last]:
+            meaning = self._member(meaning, part)
+        return meaning
+
+    def _member(self, holder: Meaning | None, name: str) -> Meaning | None:
+        found: Meaning | None = None
+        match holder:
+            case Foreign():
+                return Foreign(f"{holder.name}.{name}", is_sure=holder.is_sure)
+            case OwnModule(path):
+                if inner := submodule(path, name):
+                    return OwnModule(inner)
+                found = self._in_module(path, name)
+            case Instance() | OwnClass():
+                own = self.provider(holder, name)
+                found = self._in_class(own, name) if isinstance(own, OwnClass) else None
+        return replace(found, is_sure=False) if found and holder and not holder.is_sure else found
+
+    def _result(self, call: ast.Call) -> Meaning | None:
+        is_method = isinstance(call.func, ast.Attribute) and call.func.attr in _RETURN_THEIR_OBJECT
+        if is_method and isinstance(holder := self.of(vars(call.func)["value"]), Instance):
+            return holder
+        match self.of(call.func), call.args:
+            case OwnClass() as own, _:
+                return Instance(own, is_sure=own.is_sure)
+            case Foreign("builtins.super"), arguments:
+                around = next((n for n in ancestry(call) if isinstance(n, ast.ClassDef)), None)
+                start = self.of(arguments[0] if arguments else around or call)
+                return Super(start) if isinstance(start, OwnClass) else None
+            case Foreign("builtins.getattr"), [whole, ast.Constant(str(name))]:
+                return self._member(self.of(whole), name)
+            case Foreign("importlib.import_module"), [ast.Constant(str(name))]:
+                return Foreign(name) if name.partition(".")[0] == "torch" else None
+            case Foreign(name) as foreign, _:
+                if name.rpartition(".")[2].lstrip("_")[:1].isupper() and name[-6:] != "Tensor":
+                    return Instance(foreign, is_sure=foreign.is_sure)
+                if name.removeprefix("torch.") in _FACTORIES or name == "torch.Tensor":
+                    return Instance(Foreign("torch.Tensor"), is_sure=foreign.is_sure)
+        return None
+
+    def _of_parameter(self, parameter: ast.arg) -> Meaning | None:
+        function = scope_of(parameter)
+        if not isinstance(function, ast.FunctionDef | ast.AsyncFunctionDef):
+            return None
+        if parameter in (function.args.vararg, function.args.kwarg):
+            return None
+        if isinstance(around := scope_of(function), ast.ClassDef):
+            if parameter is _own_object(function):
+                return Instance(OwnClass.at(around))
+            return self._annotated(parameter.annotation)
+        return self._annotated(parameter.annotation) or self._one_of(
+            _passed_as(parameter, function)
+        )
+
+    def _annotated(self, annotation: ast.AST | None) -> Meaning | None:
+        match annotation:
+            case ast.BinOp(kind, ast.BitOr(), ast.Constant(None)):
+                return self._annotated(kind)
+            case ast.Subscript(outer, kind):
+                is_wrapped = getattr(self.of(outer), "name", "") in _WRAP_A_TYPE
+                return self._annotated(kind if is_wrapped else outer)
+        named = annotation and self.of(annotation)
+        if isinstance(named, OwnClass) or (isinstance(named, Foreign) and named.is_of_torch):
+            return Instance(named, is_sure=named.is_sure)
+        return None
+
+
+def attributes_set_in(own: ast.ClassDef) -> dict[str, list[ast.AST]]:
+    """What its methods assign to `self.name`, or register under that name."""
+    root = vars(root_of(own))
+    if "set_attributes" not in root:
+        found: dict[ast.AST, dict[str, list[ast.AST]]] = defaultdict(lambda: defaultdict(list))
+        for node in nodes_of(own, ast.Attribute):
+            if type(node.ctx) is ast.Store and type(parent_of(node)) is not ast.AugAssign:
+                name = node.attr
+            elif node.attr.startswith(("register_", "add_module")):
+                name = getattr([*getattr(parent_of(node), "args", ()), None][0], "value", "")
+            else:
+                continue
+            if isinstance(name, str) and name and (around := class_of_object(node.value)):
+                found[around][name].append(node if name == node.attr else around.body[0])
+        root["set_attributes"] = {around: dict(names) for around, names in found.items()}
+    attributes: dict[str, list[ast.AST]] = root["set_attributes"].get(own, {})
+    return attributes
+
+
+def class_of_object(node: ast.AST) -> ast.ClassDef | None:
+    """The class, if the node is the `self` of one of its methods."""
+    for binding in bindings_of(node)[:1] if isinstance(node, ast.Name) else ():
+        around = scope_of(function := scope_of(binding))
+        if isinstance(around, ast.ClassDef) and binding is _own_object(function):
+            return around
+    return None
+
+
+def _own_object(method: ast.AST) -> ast.arg | None:
+    if not isinstance(method, ast.FunctionDef | ast.AsyncFunctionDef) or method.name == "__new__":
+        return None
+    if any(
+        getattr(one, "id", "") in ("staticmethod", "classmethod") for one in method.decorator_list
+    ):
+        return None
+    return next(itertools.chain(method.args.posonlyargs, method.args.args), None)
+
+
+def _passed_as(
+    parameter: ast.arg, function: ast.FunctionDef | ast.AsyncFunctionDef
+) -> Iterator[ast.AST]:
+    """What the calls in the function's own file pass for it."""
+    root = vars(root_of(function))
+    if "calls" not in root:
+        root["calls"] = defaultdict(list)
+        for call in nodes_of(function, ast.Call):
+            root["calls"][getattr(call.func, "id", "")].append(call)
+    places = [*function.args.posonlyargs, *function.args.args]
+    is_alone = len(binders_in(function)[function.name]) == 1
+    for call in root["calls"].get(function.name, ()) if is_alone else ():
+        plain = itertools.takewhile(lambda one: not isinstance(one, ast.Starred), call.args)
+        yield from (one for place, one in zip(places, plain, strict=False) if place is parameter)
+        yield from (one.value for one in call.keywords if one.arg == parameter.arg)
+
+
+def _is_none(node: ast.AST) -> bool:
+    value = node if isinstance(node, ast.Constant) else assigned_to(node)
+    return isinstance(value, ast.Constant) and value.value is None
+
+
+def _last_before(name: ast.Name, bindings: list[ast.AST]) -> ast.AST | None:
+    """The binding that is in force at a use, if the order of the statements shows it."""
+    if len(bindings) > _DEEPEST or scope_of(bindings[0]) is not scope_of(name):
+        return None
+    around = list(ancestry(name))
+    start = position_of(next((one for one in around if isinstance(one, ast.stmt)), name))
+    earlier = [one for one in bindings if position_of(one) < start]
+    if not earlier:
+        return None
+    last = max(earlier, key=position_of)
+    if any(isinstance(one, ast.For | ast.While) for one in around) and len(earlier) < len(bindings):
+        return None
+    statement = last if isinstance(last, ast.stmt) else parent_of(last)
+    holder = parent_of(statement)
+    if isinstance(last, ast.arg) or isinstance(holder, ast.Module):
+        return last
+    blocks = (getattr(holder, part, []) for part in ("body", "orelse", "finalbody"))
+    block = next((one for one in blocks if isinstance(one, list) and statement in one), [])
+    return last if any(one in block for one in around) else None

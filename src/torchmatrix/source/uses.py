@@ -1,0 +1,153 @@
+"""Each place where a file uses torch, with the name that it reaches."""
+
+import ast
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from enum import Enum
+
+from torchmatrix.source.meanings import Foreign, Instance, Meanings, OwnClass, OwnModule
+from torchmatrix.source.modules import star_imports
+from torchmatrix.source.names import assigned_to, binders_in, imported_name
+from torchmatrix.source.trees import ancestry, nodes_of, parent_of, position_of, root_of
+
+_MAY_NAME = (ast.Name, ast.Attribute, ast.IfExp)
+
+
+class Role(Enum):
+    IMPORT = "import"
+    CALL = "call"
+    DECORATOR = "decorator"  # with a call, for `@name(...)`
+    BASE = "base"
+    READ = "read"
+    WRITE = "write"
+    ANNOTATION = "annotation"
+
+
+@dataclass(eq=False, slots=True)
+class Use:
+    """A whole dotted chain is one use.
+
+    Its name is `torch.optim.Adam` for a dotted name, `torch.optim.Adam.step` for a member of an
+    object of known type, and `.step` for a member of any other object.
+    """
+
+    name: str
+    node: ast.AST
+    role: Role
+    call: ast.Call | None = None
+    receiver: ast.expr | None = None  # the object, for a member
+    owner: str | None = None  # its class, if that is known
+    is_sure: bool = True  # False if the node may also stand for something else
+    root: str = ""  # the part of the name that a variable brings, and that is spelt elsewhere
+
+    @property
+    def member(self) -> str:
+        return self.name.rpartition(".")[2]
+
+
+def uses_in(
+    tree: ast.AST, is_wanted: Callable[[str], bool] = bool, meanings: Meanings | None = None
+) -> list[Use]:
+    """Those of a file or a notebook, in its order. Members of objects go by `is_wanted`."""
+    meanings = meanings or Meanings()
+    dotted = (use for use in dotted_uses(tree, meanings) if use.name.partition(".")[0] == "torch")
+    uses = [*dotted, *member_uses(tree, is_wanted, meanings)]
+    return sorted(uses, key=lambda use: position_of(use.node))
+
+
+def dotted_uses(tree: ast.AST, meanings: Meanings) -> Iterator[Use]:
+    """Those of all that comes from outside the project, be it torch or not."""
+    for alias in nodes_of(tree, ast.alias):
+        is_from = isinstance(parent_of(alias), ast.ImportFrom)
+        name = imported_name(alias).removesuffix(".*") if is_from else alias.name
+        if not name.startswith("."):
+            yield Use(name, alias, Role.IMPORT)
+    binders, has_stars = binders_in(tree), bool(star_imports(root_of(tree)))
+    naming = {name for name, nodes in binders.items() if any(map(_may_name_something, nodes))}
+    for start in nodes_of(tree, ast.Name):
+        is_candidate = start.id in naming or (has_stars and start.id not in binders)
+        if is_candidate and type(start.ctx) is ast.Load and (use := _chain_from(start, meanings)):
+            yield use
+
+
+def member_uses(
+    tree: ast.AST, is_wanted: Callable[[str], bool], meanings: Meanings
+) -> Iterator[Use]:
+    """Those of an object's members, but for what the project's own classes define."""
+    for node in nodes_of(tree, ast.Attribute):
+        if not is_wanted(node.attr):
+            continue
+        holder = meanings.of(node.value)
+        provider = meanings.provider(holder, node.attr)
+        if isinstance(provider, Foreign):
+            name, is_sure = f"{provider.name}.{node.attr}", provider.is_sure
+            if isinstance(holder, OwnClass):
+                yield Use(name, node, *_role_of(node), is_sure=is_sure, root=provider.name)
+            else:
+                yield Use(
+                    name, node, *_role_of(node), node.value, provider.name, is_sure, provider.name
+                )
+        elif provider is None and (holder is None or isinstance(holder, Instance)):
+            yield Use(f".{node.attr}", node, *_role_of(node), node.value, is_sure=False)
+
+
+def _may_name_something(binder: ast.AST) -> bool:
+    if type(binder) is not ast.Name:
+        return type(binder) in (ast.alias, ast.ClassDef)
+    value = assigned_to(binder)
+    return isinstance(value, _MAY_NAME) or _is_getattr(value)
+
+
+def _is_getattr(node: ast.AST | None) -> bool:
+    return isinstance(node, ast.Call) and getattr(node.func, "id", "") == "getattr"
+
+
+def _chain_from(start: ast.Name, meanings: Meanings) -> Use | None:
+    node: ast.AST = start
+    meaning = meanings.of(start)
+    while isinstance(meaning, OwnModule) and isinstance(outer := parent_of(node), ast.Attribute):
+        node, meaning = outer, meanings.of(outer)
+    if isinstance(meaning, OwnClass):  # without a constructor of its own, it has torch's
+        role, call = _role_of(node)
+        base = meanings.provider(meaning, "__init__") if call else None
+        if isinstance(base, Foreign):
+            return Use(base.name, node, role, call, is_sure=base.is_sure, root=base.name)
+    if not isinstance(meaning, Foreign):
+        return None
+    name = meaning.name
+    while True:
+        match outer := parent_of(node):
+            case ast.Attribute(attr=part):
+                pass
+            case ast.Call(_, [first, ast.Constant(str(part))]) if first is node and _is_getattr(
+                outer
+            ):
+                pass
+            case _:
+                return Use(name, node, *_role_of(node), is_sure=meaning.is_sure, root=meaning.name)
+        node, name = outer, f"{name}.{part}"
+
+
+def _role_of(node: ast.AST) -> tuple[Role, ast.Call | None]:
+    parent = parent_of(node)
+    call = parent if isinstance(parent, ast.Call) and parent.func is node else None
+    whole, holder = (call, parent_of(call)) if call else (node, parent)
+    if whole in getattr(holder, "decorator_list", ()):
+        return Role.DECORATOR, call
+    if call:
+        return Role.CALL, call
+    if type(getattr(node, "ctx", None)) is ast.Store and not isinstance(parent, ast.AugAssign):
+        return Role.WRITE, None
+    if isinstance(parent, ast.ClassDef) and node in parent.bases:
+        return Role.BASE, None
+    return Role.ANNOTATION if annotated_by(node) else Role.READ, None
+
+
+def annotated_by(node: ast.AST) -> ast.AST | None:
+    """The parameter, the function or the assignment in whose annotation the node lies."""
+    for child, parent in itertools.pairwise(ancestry(node)):
+        if not isinstance(parent, ast.expr):
+            is_in = child in (getattr(parent, "annotation", None), getattr(parent, "returns", None))
+            return parent if is_in else None
+    return None
