@@ -1,15 +1,21 @@
 import sys
+from dataclasses import replace
 from pathlib import Path
 
+from torchmatrix.builds.build import INTERPRETER
+from torchmatrix.builds.selection import Request, select_builds
 from torchmatrix.builds.spec import Wish, parse_spec
 from torchmatrix.cli.gating import exit_code
 from torchmatrix.cli.matrix import MeasuringOptions
 from torchmatrix.cli.options import print_lines
 from torchmatrix.cli.records import Options, flag, option
+from torchmatrix.cli.selecting import EngineOptions
 from torchmatrix.corpus.corpus import Corpus, load_corpus
+from torchmatrix.display.live import LiveProgress
 from torchmatrix.display.terminal import line
 from torchmatrix.errors import BadRequest
 from torchmatrix.files import shipped
+from torchmatrix.matrix.api_publishing import belongs_in_table, extend_table, origins_in
 from torchmatrix.matrix.publishing import outdated_cases, publish
 from torchmatrix.matrix.text import gap_lines
 from torchmatrix.results.folder import folder_to_publish_in, read_folder
@@ -20,6 +26,7 @@ from torchmatrix.text import count
 class _InsteadOfMeasuring(Options):
     heading, exclude_each_other = "instead of measuring", True
     results: Path | None = option("DIR", "publish what `matrix --out DIR` wrote", type=Path)
+    apis: bool = flag("only add releases to the table of APIs (--fresh renews those it has)")
     check: bool = flag(
         "exit with 1 if a case has no current result on a published build "
         "(--torch and --source narrow it)"
@@ -36,6 +43,8 @@ def run(options: PublishOptions) -> int:
     if options.instead.check:
         return _check(corpus, builds.request().torch, builds.source)
     folder = folder_to_publish_in()
+    if options.instead.apis:
+        return _publish_apis(options.measuring, folder)
     code = 0
     if options.instead.results:
         results = read_folder(options.instead.results)
@@ -45,8 +54,39 @@ def run(options: PublishOptions) -> int:
         code = exit_code(complete=outcome.complete, interrupted=outcome.interrupted)
         print_lines(gap_lines(outcome.findings))
     changed = publish(results, corpus, folder)
+    lacking = _lacking_in_table(results, folder)
+    if lacking and options.instead.results:
+        print(line(f"The table of APIs lacks {', '.join(lacking)}; `publish --apis` lists them."))
+    elif lacking and not code:
+        request = Request(",".join(lacking), sources=("pypi",))
+        extended, code = _extend_table(request, options.measuring.running, folder, renews=False)
+        changed += extended
     print(line(f"{count(len(changed), 'file')} changed in {folder}"))
     return code
+
+
+def _publish_apis(measuring: MeasuringOptions, folder: Path) -> int:
+    request = replace(measuring.builds.request(), sources=("pypi",))
+    changed, code = _extend_table(request, measuring.running, folder, renews=measuring.fresh)
+    print(line(f"{count(len(changed), 'file')} changed in {folder}"))
+    return code
+
+
+def _lacking_in_table(results: list[Results], folder: Path) -> list[str]:
+    versions = (one.build.version for one in results if belongs_in_table(one.build))
+    return sorted(set(versions).difference(origins_in(folder)))
+
+
+def _extend_table(
+    request: Request, running: EngineOptions, folder: Path, *, renews: bool
+) -> tuple[list[Path], int]:
+    with LiveProgress(assume_yes=running.yes) as progress:
+        offers = select_builds(request, progress).offers
+        if not any(belongs_in_table(offer.build) for offer in offers):
+            raise BadRequest("the table of APIs holds only PyPI's releases for Linux on x86_64")
+        changed, failures = extend_table(offers, running.engine(progress), folder, renews=renews)
+    print_lines([line(f"{build}: {reason}") for build, reason in failures.items()])
+    return changed, exit_code(complete=not failures, interrupted=False)
 
 
 def _published_for(wish: Wish, published: list[Results]) -> list[Results]:
@@ -60,7 +100,10 @@ def _published_for(wish: Wish, published: list[Results]) -> list[Results]:
 
 def _check(corpus: Corpus, spec: str | None, sources: tuple[str, ...]) -> int:
     published = [
-        r for r in read_folder(shipped("reports")) if not sources or r.build.source in sources
+        results
+        for results in read_folder(shipped("reports"))
+        # Nobody else can measure an interpreter again.
+        if (results.build.source in sources if sources else results.build.source != INTERPRETER)
     ]
     if not published:
         raise BadRequest("nothing is published from that source; leave --source out")

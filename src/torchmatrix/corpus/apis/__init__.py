@@ -1,0 +1,1 @@
+"""The one table of APIs: what each release of torch has, with which parameters."""

@@ -1,0 +1,1 @@
+"""List what one build of torch has, for the table of APIs."""
