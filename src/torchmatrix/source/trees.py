@@ -119,6 +119,11 @@ def _module(path: Path) -> Parsed:
         text = python_text(path)
     except BadRequest as error:
         return Parsed(None, {str(path): str(error)}, 100)
+    return parsed_module(text, path)
+
+
+def parsed_module(text: str, path: Path) -> Parsed:
+    """From a text that need not be on disk. It is not kept."""
     tree = _parse(text)
     if isinstance(tree, str):
         return Parsed(None, {str(path): tree}, 100)
@@ -130,6 +135,11 @@ def _notebook(path: Path) -> Parsed:
         texts = code_cells(path)
     except BadRequest as error:
         return Parsed(None, {str(path): str(error).removeprefix(f"{path} ")}, 100)
+    return parsed_cells(texts, path)
+
+
+def parsed_cells(texts: list[str], path: Path) -> Parsed:
+    """Likewise, from the code cells of a notebook."""
     cells, faults = {}, {}
     for number, text in enumerate(texts, start=1):
         if isinstance(tree := _parse(text), str):
