@@ -39,6 +39,9 @@ if _device == "cuda":
     os.environ["NVIDIA_TF32_OVERRIDE"] = "0"
     # So that an import which asks whether there is a GPU does not start CUDA.
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
+else:
+    # Some of torch's defaults depend on whether it finds a GPU, even for tensors on the CPU.
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 _NO_DISTRIBUTED = "this build has no torch.distributed"
 
