@@ -120,7 +120,8 @@ def test_a_case_names_what_to_install_and_the_device_that_it_needs(visit, site, 
     expect(page.locator("main")).not_to_contain_text("needs torch and opacus-before-fix")
     page.goto(f"{site.as_uri()}/{case_page(next(c.id for c in cases if c.only_on == 'cuda'))}")
     commands = page.locator("pre", has_text="torchmatrix matrix").all_text_contents()
-    assert commands and all("--flavor cuda --device cuda" in command for command in commands)
+    assert commands and all(command.endswith("--device cuda") for command in commands)
+    assert all("--flavor cuda" in command or "--python" in command for command in commands)
 
 
 def test_the_builds_page_names_the_minors_that_a_series_lacks(visit, site, published):
