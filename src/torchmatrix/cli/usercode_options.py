@@ -12,8 +12,10 @@ from torchmatrix.cli.protecting import ProtectionOptions
 from torchmatrix.cli.records import Options, flag, option, repeated
 from torchmatrix.cli.selecting import BuildOptions, EngineOptions
 from torchmatrix.display.output_folder import check_output
+from torchmatrix.environments.engine import Engine, usable_cores
 from torchmatrix.progress import Progress
 from torchmatrix.usercode.launch.needs import needs_of_script, read_given
+from torchmatrix.usercode.launch.turns import MOST_SIDE_BY_SIDE, Turns
 from torchmatrix.usercode.runs.script_runner import Script, ScriptRunner
 
 
@@ -39,7 +41,14 @@ class _ScriptPackageOptions(PackageOptions):
 
 class _OneAtATime(EngineOptions):
     # Two builds at a time could want the same port, or all of a GPU's memory.
-    jobs: int = option("N", "builds at a time (default: 1)", type=positive_integer, default=1)
+    jobs: int | None = option(
+        "N",
+        "builds at a time (default: 1, or more once a script is seen to allow it)",
+        type=positive_integer,
+    )
+
+    def engine(self, progress: Progress) -> Engine:
+        return Engine(self.disk.store(), progress, self.jobs or 1)
 
 
 class LaunchOptions(Options):
@@ -100,4 +109,7 @@ class ScriptOptions(Options):
             check_output(self.result.out)
         workspace = launch.protection.workspace(script.program.file)
         engine = launch.running.engine(progress)
+        if not launch.running.jobs and workspace.is_protected and not workspace.allowed:
+            workspace.turns = Turns(usable_cores())
+            engine.jobs = min(usable_cores(), MOST_SIDE_BY_SIDE)
         return ScriptRunner(needs.requirements, engine, script, workspace=workspace), needs.request

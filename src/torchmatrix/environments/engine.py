@@ -32,7 +32,7 @@ class Engine:
     def __init__(self, store: Store, progress: Progress, jobs: int | None = None) -> None:
         self.store = store
         self.progress = progress
-        self.jobs = jobs or _usable_cores()
+        self.jobs = jobs or usable_cores()
         self.installer = Installer(store, progress)
 
     def run(
@@ -85,7 +85,7 @@ class Engine:
             if has_room
             else one_at_a_time(missing)  # out of order, a donor could be evicted too soon
         )
-        with self._threads(self.jobs + 1) as pool:
+        with threads(self.jobs + 1) as pool:
             list(pool.map(run_one, queue))
 
     def approve_download(self, offers: Sequence[Offer]) -> None:
@@ -103,7 +103,7 @@ class Engine:
     def _downloads(self, offers: Sequence[Offer]) -> _Downloads:
         """For each build that is not on disk, the packages that no other has or brings."""
         missing = [offer for offer in offers if not self.installer.is_ready(offer)]
-        with self._threads(_RESOLVED_AT_ONCE) as pool:
+        with threads(_RESOLVED_AT_ONCE) as pool:
             resolved = dict(zip(missing, pool.map(self._packages_or_none, missing), strict=True))
         known = set(find_donors(self.store.entries()) if missing else ())
         downloads = {}
@@ -112,21 +112,23 @@ class Engine:
             known.update(package.identity for package in packages)
         return downloads
 
-    @contextlib.contextmanager
-    def _threads(self, count: int) -> Iterator[ThreadPoolExecutor]:
-        with ThreadPoolExecutor(count) as pool:
-            try:
-                yield pool
-            except BaseException:
-                with processes.all_stopped():
-                    pool.shutdown(cancel_futures=True)
-                raise
-
     def _packages_or_none(self, offer: Offer) -> list[Package]:
         with contextlib.suppress(CannotMeasure, OSError):  # its install will report that
             return self.installer.packages_of(offer)
         return []
 
 
-def _usable_cores() -> int:
+@contextlib.contextmanager
+def threads(count: int) -> Iterator[ThreadPoolExecutor]:
+    """An error in the block, such as Ctrl-C, ends every process that is running."""
+    with ThreadPoolExecutor(count) as pool:
+        try:
+            yield pool
+        except BaseException:
+            with processes.all_stopped():
+                pool.shutdown(cancel_futures=True)
+            raise
+
+
+def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -22,6 +22,7 @@ from torchmatrix.probe.naming import take_name
 from torchmatrix.probe.printing import watch_printing
 from torchmatrix.probe.seeding import seed_on_import
 from torchmatrix.probe.settings import WATCH_VARIABLE, run_settings
+from torchmatrix.probe.sockets import watch_sockets
 from torchmatrix.probe.tools import SKIPPED_VARIABLE, watch_tools
 
 EXIT_MARK = "exiting"
@@ -37,6 +38,8 @@ def start() -> None:
         rename_across_disks()
         if "mirror" in files:
             Guard(files, scratch).install()
+    if settings.get("notes_sockets"):
+        watch_sockets(scratch)
     after_import("_pytest.config", _add_plugin)
     is_root = os.environ.setdefault(_ROOT_VARIABLE, str(os.getpid())) == str(os.getpid())
     if is_root and "prefix" not in settings:  # a shell goes on after its Python has exited

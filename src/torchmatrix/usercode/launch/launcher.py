@@ -5,7 +5,7 @@ import functools
 import json
 import os
 import subprocess
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from importlib import metadata
 from pathlib import Path
@@ -23,6 +23,7 @@ from torchmatrix.probe.any_pytest import REPORTS
 from torchmatrix.probe.files.guard import REFUSED
 from torchmatrix.probe.naming import rank_in
 from torchmatrix.probe.settings import WATCH_VARIABLE
+from torchmatrix.probe.sockets import SOCKET_MARK
 from torchmatrix.probe.tools import SKIPPED_VARIABLE
 from torchmatrix.probe.watching import EXIT_MARK
 from torchmatrix.protection.refusals import lack_of_room, refusal_text, refused_path
@@ -30,6 +31,7 @@ from torchmatrix.protection.site import FAILED, FAILURE, Site
 from torchmatrix.usercode.launch.building import installed
 from torchmatrix.usercode.launch.capture import Capture, Printed
 from torchmatrix.usercode.launch.commands import write_commands, write_installers
+from torchmatrix.usercode.launch.footprint import Footprint
 from torchmatrix.usercode.launch.patience import Family, Question
 from torchmatrix.usercode.launch.piped_input import input_for_run
 from torchmatrix.usercode.launch.unwatched import Unwatched
@@ -38,6 +40,7 @@ from torchmatrix.usercode.launch.workspace import Workspace
 # These would lead the build's Python into another one.
 _NOT_PASSED_ON = ("PYTHONHOME", "PYTHONEXECUTABLE", "PYTHONPLATLIBDIR")
 _INSTALLERS = "installers"
+_PORT_IS_TAKEN = "address already in use"
 
 
 @dataclass(frozen=True)
@@ -104,7 +107,9 @@ class Launcher:
         is_only_run: bool = False,
     ) -> Ended:
         """Runs Python with `arguments`. `watch` holds further settings for probe/watching.py."""
-        settings = {"scratch": str(scratch), **(watch or {})}
+        turns = self.workspace.turns
+        is_measured = bool(watch) and turns.may_be_shared
+        settings = {"scratch": str(scratch), "notes_sockets": is_measured, **(watch or {})}
         if isinstance(arguments, ShellLine):
             settings["prefix"] = self.prefix
         for name in (EXIT_MARK, REFUSED, REPORTS):
@@ -117,26 +122,32 @@ class Launcher:
                 variables["PATH"] = f"{self.commands / _INSTALLERS}{os.pathsep}{variables['PATH']}"
                 variables[SKIPPED_VARIABLE] = str(skipped)
             variables["UV_NO_SYNC"] = "1"  # for a uv that is not found through PATH
+            if turns.are_shared:  # OpenMP's threads would spin on the cores that another run needs
+                variables.setdefault("OMP_WAIT_POLICY", "PASSIVE")
             command: processes.Command
             if isinstance(arguments, ShellLine):
                 command = [arguments.shell, arguments.flag, arguments.line]
             else:
                 command = [self.environment.python, *map(site.argument, arguments)]
             command = [*site.warden(), *command]
+            footprint = Footprint(must_run_alone=not self.workspace.keeps_runs_apart)
+            lookouts = [unwatched.look_below] if unwatched else []
+            lookouts += [footprint.look_below] if is_measured else []
             with input_for_run(is_only_run=is_only_run) as stdin:
-                ended = _run(command, variables, stdin, scratch, is_overdue, idle_limit, unwatched)
-            ended = replace(ended, obstacle=self._obstacle(ended, site, scratch))
+                ended = _run(command, variables, stdin, scratch, is_overdue, idle_limit, lookouts)
+            output = _all_output(ended, scratch)
+            if is_measured:
+                footprint.must_run_alone |= _may_have_clashed(ended, output, scratch)
+                turns.learn(footprint, is_whole=ended.exit_code == 0)
+            ended = replace(ended, obstacle=self._obstacle(ended, output, site, scratch))
             self.workspace.collect(site, _reports(site, scratch), list(self.built))
         if skipped.exists():
             self.workspace.skipped |= dict.fromkeys(redact(read_text(skipped)).splitlines())
         return ended
 
-    def _obstacle(self, ended: Ended, site: Site, scratch: Path) -> str | None:
+    def _obstacle(self, ended: Ended, output: str, site: Site, scratch: Path) -> str | None:
         if ended.exit_code == FAILED and FAILURE in str(ended.stderr):
             return f"{processes.last_line(str(ended.stderr))}; --no-scratch runs it unprotected"
-        entries = (entry for file in scratch.glob("*.messages") for entry in _lines_in(file))
-        errors = [entry["error"]["text"] for entry in entries if "error" in entry]
-        output = "\n".join([*errors, str(ended.stderr), str(ended.stdout)])
         if path := refused_path(site, output, _lines_in(scratch / REFUSED), ended.exit_code != 0):
             return refusal_text(path)
         is_own = self.workspace.is_protected
@@ -206,7 +217,7 @@ def _run(
     scratch: Path,
     is_overdue: Question,
     idle_limit: float | None,
-    unwatched: Unwatched | None,
+    lookouts: Sequence[Callable[[int], None]],
 ) -> Ended:
     pipe = subprocess.PIPE
     with processes.spawn(command, env=variables, stdin=stdin, stdout=pipe, stderr=pipe) as process:
@@ -218,12 +229,24 @@ def _run(
             exit_code = process.returncode
             if exit_code is None and family.has_made_its_steps():
                 exit_code = 0
-            if exit_code is None and unwatched:
-                unwatched.look_below(process.pid)
+            for look_below in lookouts if exit_code is None else ():
+                look_below(process.pid)
             is_hung = bool(idle_limit and family.is_idle_for(idle_limit))
     stdout, stderr = (capture.printed() for capture in captures)
     is_stuck_at_exit = exit_code is None and (scratch / EXIT_MARK).exists()
     return Ended(exit_code, stdout, stderr, is_stuck_at_exit, is_hung)
+
+
+def _all_output(ended: Ended, scratch: Path) -> str:
+    entries = (entry for file in scratch.glob("*.messages") for entry in _lines_in(file))
+    errors = [entry["error"]["text"] for entry in entries if "error" in entry]
+    return "\n".join([*errors, str(ended.stderr), str(ended.stdout)])
+
+
+def _may_have_clashed(ended: Ended, output: str, scratch: Path) -> bool:
+    """Over a port, or over memory, for lack of which the kernel kills a process."""
+    is_killed = ended.exit_code in (-9, 128 + 9)
+    return is_killed or (scratch / SOCKET_MARK).exists() or _PORT_IS_TAKEN in output.lower()
 
 
 def _reports(site: Site, scratch: Path) -> list[tuple[Path, str]]:

@@ -92,17 +92,17 @@ class Runner(ABC, Generic[Member]):
 
     def on(self, build: Build, doing: str, action: Callable[[Launcher], Outcome]) -> Outcome:
         """Do something more on a build that has been measured."""
-        outcomes = []
+        outcomes, failures = [], []
 
         def work(launcher: Launcher) -> str:
             self.engine.progress.step(str(build), doing)
             outcomes.append(action(launcher))
             return "done"
 
-        def give_up(_: Build, reason: str) -> None:
-            raise CannotMeasure(f"on {build.version}, {reason}")
-
-        self._launch([self._offers[build]], work, give_up)
+        # An error inside the engine would end all other runs too.
+        self._launch([self._offers[build]], work, lambda _, reason: failures.append(reason))
+        if failures:
+            raise CannotMeasure(f"on {build.version}, {failures[0]}")
         return outcomes[0]
 
     def _measure_into(self, runs: dict[Build, Member], offers: Sequence[Offer]) -> None:

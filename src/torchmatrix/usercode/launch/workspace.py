@@ -21,6 +21,7 @@ from torchmatrix.protection.site import Site, is_in
 from torchmatrix.protection.survey import Survey, survey
 from torchmatrix.text import at_most
 from torchmatrix.usercode.launch.results import InPlace, Result, is_our_output, is_result
+from torchmatrix.usercode.launch.turns import Turns
 
 _MOST_NAMED = 5
 _MARKS_OF_A_PROJECT = ("pyproject.toml", "setup.py", ".git")
@@ -49,6 +50,7 @@ class Workspace:
     script: Path | None = None  # it may lie outside the current folder's project
     projects: dict[Path, None] = field(default_factory=dict)  # further ones that are built
     skipped: dict[str, None] = field(default_factory=dict)  # commands that would install
+    turns: Turns = field(default_factory=Turns)
     _means: str = "none"
     _discarded: set[str] = field(default_factory=set)
     _linked: set[str] = field(default_factory=set)
@@ -62,6 +64,11 @@ class Workspace:
     @property
     def where(self) -> str:
         return "on its own copy of your files" if self.is_protected else "in this folder"
+
+    @property
+    def keeps_runs_apart(self) -> bool:
+        """Whether no run sees what another writes. All mirrors have one path, so they do not."""
+        return self._means == "overlay" and not self.allowed
 
     @property
     def options(self) -> list[str]:

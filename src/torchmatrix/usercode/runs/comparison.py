@@ -85,6 +85,12 @@ class Rules:
     def _in_same_words(self, old: ScriptRun, new: ScriptRun, stream: str) -> list[str]:
         return in_same_words(self.lines(old, stream), self.lines(new, stream))
 
+    def _words_an_object_otherwise(self, old: ScriptRun, new: ScriptRun) -> bool:
+        return any(
+            not same_lines(self._in_same_words(old, new, stream), self.lines(new, stream))
+            for stream in STREAMS
+        )
+
     def _altered_streams(self, old: ScriptRun, new: ScriptRun) -> Iterator[str]:
         """Of a run that fails, only what both got to print counts."""
         is_cut_short = bool(old.exit_code) != bool(new.exit_code)
@@ -109,7 +115,7 @@ class Rules:
         if old.exit_code > 0 and (old.exit_code != new.exit_code or is_other_error):
             return Kind.BREAKS
         if not with_output:
-            return ending
+            return ending or (Kind.WORDING if self._words_an_object_otherwise(old, new) else None)
         if self.prints_otherwise(old, new):
             return Kind.SILENT
         return ending or (Kind.WORDING if self.differing_streams(old, new) else None)

@@ -110,8 +110,8 @@ class ScriptRunner(Runner[ScriptRun]):
 
     def run_on(self, launcher: Launcher) -> tuple[ScriptRun, str]:
         self.engine.progress.step(str(launcher.environment.build), f"running {self.script.name}")
-        first, second = (
-            run_to_an_exit(self.script, launcher, self.engine) for _ in range(RUNS_PER_BUILD)
+        first, second = self.workspace.turns.repeat(
+            lambda: run_to_an_exit(self.script, launcher, self.engine), RUNS_PER_BUILD
         )
         _check_ends_alike(first, second)
         first.packages = data_packages(launcher.environment.packages) | launcher.packages
