@@ -3,43 +3,37 @@
 import ast
 import contextlib
 import itertools
-import operator
-from collections.abc import Callable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from packaging.version import Version
 
-from torchmatrix.source.names import (
-    assigned_to,
-    bindings_in,
-    bindings_of,
-    imported_name,
-    is_same,
-    scope_of,
+from torchmatrix.source.modules import exported, module_tree, own_module
+from torchmatrix.source.names import assigned_to, bindings_of, imported_name, is_same, scope_of
+from torchmatrix.source.trees import ancestry, parent_of, path_of, position_of, root_of
+from torchmatrix.source.values import (
+    OPERATORS,
+    Found,
+    Named,
+    Parameters,
+    Truth,
+    Unknown,
+    bounded,
+    compare,
+    member_of,
+    result_of,
+    torch_fits,
 )
-from torchmatrix.source.trees import ancestry, parent_of, path_of, position_of, tree_of
-from torchmatrix.source.versions import LooseVersion, TorchVersion, version_attribute
+from torchmatrix.source.versions import LooseVersion, version_attribute
 
 Locals = Mapping[str, Any]
 
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **{kind.__name__: kind for kind in (int, float, str, bool, tuple, list, len, any, all)},
-    **dict.fromkeys(["Version", "parse", "parse_version"], Version),
-    "LooseVersion": LooseVersion,
-    "TorchVersion": TorchVersion,
-}
-_HOLDERS = {"", "packaging", "pkg_resources", "setuptools", "distutils", "looseversion", "torch"}
-_OF_TEXT = {"split", "rsplit", "partition", "startswith", "endswith", "replace", "strip", "join"}
-_OF_VERSION = {"major", "minor", "micro", "release", "base_version", "public", "is_prerelease"}
-_OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
-    **{ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge},
-    **{ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Is: operator.is_},
-    **{ast.IsNot: operator.is_not, ast.Add: operator.add},
-    ast.In: lambda item, items: item in items,
-    ast.NotIn: lambda item, items: item not in items,
-    ast.Mult: lambda left, right: (left + 0) * (right + 0),  # numbers only, so nothing grows
-}
+_MOST_STEPS = 5000  # for one test, through all the helpers that it calls
+_MOST_BINDINGS = 12
+_OF_METADATA = ("importlib.metadata.version", "importlib_metadata.version")
+_VERSIONS = ("torch.__version__", "torch.version.__version__")
 
 
 @dataclass(frozen=True)
@@ -54,39 +48,9 @@ class Target:
     raises_in_backward: bool = False  # and not in the call itself
 
 
-class Unknown(Exception):
-    """The text does not show this value."""
-
-
 # What else ends an evaluation would also end the program's own, or is a cycle.
-_NO_VALUE = (Unknown, TypeError, ValueError, LookupError, AttributeError, RecursionError)
-
-
-@dataclass(eq=False)
-class Named:
-    """Something imported or built in, of which only the name is known."""
-
-    name: str
-
-    def __bool__(self) -> bool:
-        raise Unknown
-
-
-class _Found(Named):
-    """A function or a class that `getattr` has found."""
-
-    def __bool__(self) -> bool:
-        return True
-
-
-@dataclass
-class _Parameters:
-    """A function's signature, and any list of the names in it."""
-
-    takes: Callable[[str], bool]
-
-    def __contains__(self, name: str) -> bool:
-        return self.takes(name)
+NO_VALUE = (Unknown, TypeError, ValueError, LookupError, AttributeError, RecursionError)
+NO_VALUE += (ArithmeticError, re.error)  # type: ignore[assignment]
 
 
 class Evaluation:
@@ -95,16 +59,18 @@ class Evaluation:
     def __init__(self, target: Target, owner: ast.AST | None = None) -> None:
         self._target, self._owner = target, owner
         self._answers = 0  # how often the target has decided something
+        self._questions = 0  # how often it was asked, or might have been
+        self._steps = 0
         self._open: set[ast.AST] = set()
 
     def is_skipped(self, node: ast.AST) -> bool:
         """Whether what is known of the target keeps the program from this node."""
-        before = self._answers
         for child, parent in itertools.pairwise(ancestry(node)):
-            if any(self._truth(test) is (not wanted) for test, wanted in _tests(child, parent)):
+            if any(self.truth(test) is (not wanted) for test, wanted in tests_for(child, parent)):
                 return True
-            earlier = _statements_before(child, parent)
+            earlier = statements_before(child, parent)
             if isinstance(parent, ast.Try):
+                before = self._answers
                 results = list(map(self._works, parent.body))
                 if child in parent.handlers and all(results) and self._answers > before:
                     return True
@@ -118,27 +84,47 @@ class Evaluation:
     def chosen_name(self, node: ast.AST) -> str | None:
         """What the node stands for, if that depends on the target."""
         before = self._answers
-        with contextlib.suppress(*_NO_VALUE):
+        with contextlib.suppress(*NO_VALUE):
             name = str(self._value(node, {}).name)
             return name if self._answers > before else None
         return None
 
-    def _truth(self, test: ast.expr) -> bool | None:
+    def truth(self, test: ast.expr) -> bool | None:
         """None also if torch has no part in it: other code can change any other value."""
-        before = self._answers
-        with contextlib.suppress(*_NO_VALUE):
-            truth = bool(self._value(test, {}))
-            return truth if self._answers > before else None
+        with contextlib.suppress(*NO_VALUE):
+            return bool(self.value(test))
         return None
 
+    def value(self, node: ast.expr) -> Any:
+        """It raises `Unknown` if torch has no part in it, and else what the program would."""
+        if getattr(node, "is_without_torch", False):
+            raise Unknown
+        answers, questions, is_outermost = self._answers, self._questions, not self._open
+        self._steps = 0 if is_outermost else self._steps
+        try:
+            value = self._value(node, {})
+        finally:
+            if is_outermost and self._questions == questions:  # so no other target need try
+                vars(node)["is_without_torch"] = True
+        if self._answers == answers:
+            raise Unknown
+        return value
+
+    def constant(self, node: ast.expr) -> Any:
+        """The value of what does not depend on torch."""
+        answers, value = self._answers, self._value(node, {})
+        if self._answers > answers:
+            raise Unknown
+        return value
+
     def _leaves(self, statement: ast.stmt) -> bool:
-        if isinstance(statement, ast.If) and (truth := self._truth(statement.test)) is not None:
+        if isinstance(statement, ast.If) and (truth := self.truth(statement.test)) is not None:
             return any(map(self._leaves, statement.body if truth else statement.orelse))
         return isinstance(statement, ast.Return | ast.Continue | ast.Break)
 
     def _works(self, statement: ast.stmt) -> bool | None:
         """For an import, or a statement that only names something."""
-        with contextlib.suppress(*_NO_VALUE):
+        with contextlib.suppress(*NO_VALUE):
             match statement:
                 case ast.Import(aliases):
                     return all(self._has(alias.name) for alias in aliases)
@@ -146,12 +132,14 @@ class Evaluation:
                     return all(self._has(imported_name(alias)) for alias in aliases)
                 case ast.Assign(value=value) | ast.Expr(value):
                     if isinstance(value, ast.Attribute):
-                        return self._has(self._value(value, {}).name)
-                    return isinstance(value, ast.Constant) or None
+                        named = self._value(value, {})
+                        return not isinstance(named, Named) or self._has(named.name)
+                    return isinstance(value, ast.Constant) or self._is_version(value) or None
         return None
 
     def _has(self, name: str) -> bool:
-        if (known := self._target.has(name)) is None:
+        self._questions += 1
+        if (known := name == "torch" or name in _VERSIONS or self._target.has(name)) is None:
             raise Unknown
         self._answers += 1
         return known
@@ -160,6 +148,9 @@ class Evaluation:
         def value(part: ast.AST | None) -> Any:
             return part and self._value(part, names)
 
+        self._steps += 1
+        if self._steps > _MOST_STEPS:
+            raise Unknown
         match node:
             case ast.Constant():
                 return node.value
@@ -167,6 +158,12 @@ class Evaluation:
                 return names[node.id] if node.id in names else self._variable(node)
             case ast.Tuple(parts) | ast.List(parts) | ast.Set(parts):
                 return (tuple if isinstance(node, ast.Tuple) else list)(map(value, parts))
+            case ast.Dict(keys, parts) if all(keys):
+                return dict(zip(map(value, keys), map(value, parts), strict=True))
+            case ast.JoinedStr(parts):
+                return bounded("".join(map(value, parts)))
+            case ast.FormattedValue(part, -1, None):
+                return result_of(Named("str"), [value(part)])
             case ast.Attribute():
                 return self._attribute(value(node.value), node.attr)
             case ast.Subscript():
@@ -177,24 +174,26 @@ class Evaluation:
                 is_not = isinstance(node.op, ast.Not)
                 return not value(node.operand) if is_not else -value(node.operand)
             case ast.BinOp():
-                return _OPERATORS[type(node.op)](value(node.left), value(node.right))
+                return bounded(OPERATORS[type(node.op)](value(node.left), value(node.right)))
             case ast.Compare():
                 pairs = itertools.pairwise(map(value, [node.left, *node.comparators]))
                 compared = zip(node.ops, pairs, strict=True)
-                return all(_compare(sign, *pair) for sign, pair in compared)
+                return all(compare(sign, *pair) for sign, pair in compared)
             case ast.BoolOp():
                 return self._either(node, names)
             case ast.IfExp():
                 return value(node.body if value(node.test) else node.orelse)
             case ast.GeneratorExp(part, [loop]) | ast.ListComp(part, [loop]):
-                rounds = [{**names, vars(loop.target)["id"]: one} for one in value(loop.iter)]
+                rounds = [{**names, **_unpacked(loop.target, one)} for one in value(loop.iter)]
                 kept = (one for one in rounds if all(self._value(t, one) for t in loop.ifs))
                 return [self._value(part, one) for one in kept]
             case ast.Call(ast.Name("hasattr" | "getattr") as asking, [holder, name, *default]):
+                self._questions += 1
                 is_own = self._owner and is_same(holder, self._owner)
                 return self._ask(asking.id, holder, value(name), default, names, bool(is_own))
-            case ast.Call(keywords=[]):
-                return self._call(value(node.func), list(map(value, node.args)))
+            case ast.Call():
+                called, arguments = value(node.func), list(map(value, node.args))
+                return self._call(called, arguments, {k.arg: value(k.value) for k in node.keywords})
         raise Unknown
 
     def _either(self, node: ast.BoolOp, names: Locals) -> Any:
@@ -204,10 +203,10 @@ class Evaluation:
             before = self._answers
             try:
                 if bool(value := self._value(part, names)) is deciding:
-                    if self._answers > before:
-                        return value if is_known else _Truth(deciding)
+                    if names or self._answers > before:  # nothing else changes a helper's locals
+                        return value if is_known else Truth(deciding)
                     is_known = False
-            except _NO_VALUE:
+            except NO_VALUE:
                 is_known = False
         if not is_known:
             raise Unknown
@@ -223,7 +222,7 @@ class Evaluation:
         is_there = self._has(full)
         if how == "hasattr":
             return is_there
-        return _Found(full) if is_there else self._value(default[0], names)
+        return Found(full) if is_there else self._value(default[0], names)
 
     def _holder(self, node: ast.AST, names: Locals) -> str:
         """To `hasattr`, `getattr(torch, "amp", None)` is `torch.amp`, be that there or not."""
@@ -233,49 +232,111 @@ class Evaluation:
         return str(self._value(node, names).name)
 
     def _attribute(self, holder: Any, name: str) -> Any:
-        match holder:
-            case Named():
-                return self._named(f"{holder.name}.{name}")
-            case _Parameters() if name in ("parameters", "args"):
-                return holder
-            case ast.Module():
-                return self._bound(bindings_in(holder, name), None)
-            case str() if name in _OF_TEXT | {"isdigit"}:
-                return getattr(holder, name)
-            case Version() if name in _OF_VERSION:
-                return getattr(holder, name)
-        raise Unknown
+        if isinstance(holder, Named):
+            return self._named(f"{holder.name}.{name}")
+        if isinstance(holder, ast.Module):
+            inner = (
+                own_module(f".{name}", path_of(holder))
+                if path_of(holder).stem == "__init__"
+                else None
+            )
+            if inner and not inner[1]:
+                return module_tree(inner[0])
+            return self._bound(exported(holder, name), None)
+        return member_of(holder, name)
 
     def _named(self, name: str) -> Any:
-        if name not in ("torch.__version__", "torch.version.__version__"):
+        if name in ("typing.TYPE_CHECKING", "typing_extensions.TYPE_CHECKING"):
+            self._has("torch")
+            return False
+        if name not in (*_VERSIONS, "the distribution of torch.version"):
             return Named(name)
-        self._answers += 1
+        self._has("torch")
         version = self._target.version
-        return version if ".version." in name else version_attribute(version)
+        return version_attribute(version) if name == "torch.__version__" else version
 
-    def _call(self, function: Any, arguments: list[Any]) -> Any:
-        match function, arguments:
-            case Named("map"), [each, items]:
-                return [self._call(each, [item]) for item in items]
-            case Named("inspect.signature" | "inspect.getfullargspec"), [Named(name)]:
-                api = name.removesuffix(".__init__")
-                return _Parameters(lambda parameter: self._has(f"{api}({parameter})"))
-            case Named("importlib.metadata.version"), ["torch"]:
-                return self._named("torch.version.__version__")
-            case Named(name), _:
-                holder, _, last = name.rpartition(".")
-                if holder.partition(".")[0] in _HOLDERS and not any(map(_is_vague, arguments)):
-                    return _FUNCTIONS[last](*arguments)
-            case ast.FunctionDef(body=[*before, ast.Return(ast.expr() as result)]), _:
-                if all(isinstance(one, ast.Assign | ast.Expr | ast.Import) for one in before):
-                    parameters = [one.arg for one in function.args.args]
-                    return self._value(result, dict(zip(parameters, arguments, strict=True)))
-            case _ if isinstance(getattr(function, "__self__", None), str):
-                return function(*arguments)
-        raise Unknown
+    def _call(self, function: Any, arguments: list[Any], keywords: Mapping[Any, Any]) -> Any:
+        def version() -> str:
+            return str(self._named("torch.version.__version__"))
+
+        name = function.name if isinstance(function, Named) else ""
+        is_lightnings = name.startswith(
+            ("lightning_utilities.", "lightning.", "pytorch_lightning.")
+        )
+        match name.rpartition(".")[2] if is_lightnings else name, arguments:
+            case _ if isinstance(function, ast.FunctionDef):
+                given = self._arguments(function, arguments, keywords)
+                return (self._run(function.body, given) or [None])[0]
+            case "RequirementCache", [str(requirement)]:
+                return torch_fits(requirement, version)
+            case "compare_version", ["torch", sign, str(other), *_]:
+                return result_of(sign, [Version(version()), Version(other)])
+            case _ if keywords:
+                raise Unknown
+            case "map", [each, items]:
+                return [self._call(each, [item], {}) for item in items]
+            case "inspect.signature" | "inspect.getfullargspec", [Named(api)]:
+                return Parameters(lambda one: self._has(f"{api.removesuffix('.__init__')}({one})"))
+            case _, ["torch"] if name in _OF_METADATA:
+                return version()
+            case "pkg_resources.get_distribution" | "importlib.metadata.distribution", ["torch"]:
+                return Named("the distribution of torch")
+            case "importlib.import_module" | "__import__", ["torch"]:
+                return Named("torch")
+            case "importlib.util.find_spec", [str(module)] if module.partition(".")[0] == "torch":
+                return Found(module) if self._has(module) else None
+        return result_of(function, arguments)
+
+    def _arguments(
+        self, function: ast.FunctionDef, arguments: list[Any], keywords: Mapping[Any, Any]
+    ) -> dict[str, Any]:
+        own = function.args
+        wrappers = (ast.unparse(one).partition("(")[0] for one in function.decorator_list)
+        if not all(wrapper.endswith("cache") for wrapper in wrappers):
+            raise Unknown
+        places = [*own.posonlyargs, *own.args]
+        given = dict(zip((one.arg for one in places), arguments, strict=False)) | dict(keywords)
+        if own.vararg:
+            given[own.vararg.arg] = tuple(arguments[len(places) :])
+        defaults = zip(places[::-1], own.defaults[::-1], strict=False)
+        for parameter, default in [*defaults, *zip(own.kwonlyargs, own.kw_defaults, strict=True)]:
+            if default and parameter.arg not in given:
+                given[parameter.arg] = self._value(default, {})
+        return given | {"": None}  # so that the locals of a helper are never empty
+
+    def _run(self, block: Sequence[ast.stmt], names: dict[str, Any]) -> list[Any]:
+        """Follow a helper's statements. It gives what they return, in a list, if they do."""
+        for statement in block:
+            returned = []
+            match statement:
+                case ast.Return(result):
+                    return [result and self._value(result, names)]
+                case ast.Assign([target], result) | ast.AnnAssign(target, _, ast.expr() as result):
+                    names |= _unpacked(target, self._value(result, names))
+                case ast.If():
+                    is_true = self._value(statement.test, names)
+                    returned = self._run(statement.body if is_true else statement.orelse, names)
+                case ast.Try(finalbody=[]):
+                    returned = self._run([*statement.body, *statement.orelse], names)
+                case ast.For(orelse=[]):
+                    for item in self._value(statement.iter, names):
+                        names |= _unpacked(statement.target, item)
+                        if returned := self._run(statement.body, names):
+                            break
+                case ast.Expr(ast.Call(ast.Attribute(ast.Name(own), how), parts)) if own in names:
+                    if how != "append":
+                        raise Unknown
+                    names[own] = bounded([*names[own], self._value(parts[0], names)])
+                case ast.Expr() | ast.Assert() | ast.Pass() | ast.Import() | ast.ImportFrom():
+                    pass
+                case _:
+                    raise Unknown
+            if returned:
+                return returned
+        return []
 
     def _variable(self, name: ast.Name) -> Any:
-        bindings = bindings_of(name)
+        bindings = bindings_of(name) or exported(root_of(name), name.id)
         if name in self._open:
             raise Unknown
         self._open.add(name)
@@ -303,15 +364,23 @@ class Evaluation:
 
     def _in_force(self, bindings: list[ast.AST], use: ast.Name | None) -> ast.AST:
         """The only one that the target reaches, or else the last, if that is sure to run."""
-        if len(set(map(scope_of, bindings))) > 1 or any(map(_is_in_loop, bindings)):
+        if (
+            len(bindings) > _MOST_BINDINGS
+            or len(set(map(scope_of, bindings))) > 1
+            or any(map(_is_in_loop, bindings))
+        ):
             raise Unknown
         if use and scope_of(use) is scope_of(bindings[0]):
             start = position_of(next(one for one in ancestry(use) if isinstance(one, ast.stmt)))
             bindings = [one for one in bindings if position_of(one) < start]
-        *others, last = sorted((b for b in bindings if not self.is_skipped(b)), key=position_of)
+        reached = sorted((b for b in bindings if not self.is_skipped(b)), key=position_of)
+        given = [one for one in reached if not isinstance(assigned_to(one), ast.Constant)]
+        if len(given) == 1 and (value := assigned_to(given[0])) and self._is_version(value):
+            return given[0]  # the others stand in where torch is missing, as `version = "N/A"` does
+        *others, last = reached
         inner = itertools.takewhile(lambda one: one is not scope_of(last), ancestry(last))
         for child, parent in itertools.pairwise(inner) if others else ():
-            is_sure = all(self._truth(test) is wanted for test, wanted in _tests(child, parent))
+            is_sure = all(self.truth(test) is wanted for test, wanted in tests_for(child, parent))
             if not is_sure or (isinstance(parent, ast.Try) and not self._is_sure(child, parent)):
                 raise Unknown
         return last
@@ -320,45 +389,43 @@ class Evaluation:
         results = list(map(self._works, attempt.body))
         return False in results if child in attempt.handlers else all(results)
 
+    def _is_version(self, node: ast.expr) -> bool:
+        with contextlib.suppress(*NO_VALUE):
+            return isinstance(self.value(node), str | tuple | list | Version | LooseVersion)
+        return False
+
     def _imported(self, alias: ast.alias) -> Any:
-        """A module of the program's own is looked for beside the file, and then above it."""
-        name, path = imported_name(alias), path_of(alias)
-        parts = name.lstrip(".").split(".")
-        dots = len(name) - len(name.lstrip("."))
-        for folder in path.parents[dots - 1 : dots] if dots else path.parents:
-            for length in (len(parts), len(parts) - 1) if parts[0] != "torch" else ():
-                stem = folder.joinpath(*parts[:length])
-                files = [f"{stem}.py", f"{stem}/__init__.py"] if length else []
-                if module := next(filter(None, map(tree_of, files)), None):
-                    return self._attribute(module, parts[-1]) if parts[length:] else module
-            if not (folder / "__init__.py").exists():
-                break
-        return self._named(name)
+        name = imported_name(alias)
+        if not (own := own_module(name, path_of(alias))):
+            return self._named(name)
+        if alias in self._open:
+            raise Unknown
+        self._open.add(alias)
+        try:
+            value: Any = module_tree(own[0])
+            for part in own[1]:
+                value = self._attribute(value, part)
+        finally:
+            self._open.remove(alias)
+        if value is None and not own[1]:
+            raise Unknown
+        return value
 
 
-@dataclass(eq=False)
-class _Truth:
-    """A value of which only this is known."""
-
-    truth: bool
-
-    def __bool__(self) -> bool:
-        return self.truth
-
-
-def _is_vague(value: Any) -> bool:
-    if isinstance(value, tuple | list):
-        return any(map(_is_vague, value))
-    return isinstance(value, _Truth | Named | ast.AST)
+def _unpacked(target: ast.AST, value: Any) -> dict[str, Any]:
+    match target:
+        case ast.Name(name):
+            return {name: value}
+        case ast.Tuple([*parts, ast.Starred(rest)]):
+            first = _unpacked(ast.Tuple(parts), value[: len(parts)])
+            return first | _unpacked(rest, list(value[len(parts) :]))
+        case ast.Tuple(parts):
+            pairs = zip(parts, value, strict=True)
+            return {name: one for pair in pairs for name, one in _unpacked(*pair).items()}
+    raise Unknown
 
 
-def _compare(sign: ast.cmpop, left: Any, right: Any) -> Any:
-    if _is_vague([left, right]) and not (isinstance(left, _Found) and right is None):
-        raise Unknown
-    return _OPERATORS[type(sign)](left, right)
-
-
-def _tests(child: ast.AST, parent: ast.AST) -> Iterator[tuple[ast.expr, bool]]:
+def tests_for(child: ast.AST, parent: ast.AST) -> Iterator[tuple[ast.expr, bool]]:
     """What must be true or false, for the parent to run this child."""
     match parent:
         case ast.If() | ast.IfExp() if child is not parent.test:
@@ -369,7 +436,7 @@ def _tests(child: ast.AST, parent: ast.AST) -> Iterator[tuple[ast.expr, bool]]:
                 yield part, isinstance(sign, ast.And)
 
 
-def _statements_before(child: ast.AST, parent: ast.AST) -> list[ast.stmt]:
+def statements_before(child: ast.AST, parent: ast.AST) -> list[ast.stmt]:
     blocks = (block for _, block in ast.iter_fields(parent) if isinstance(block, list))
     holding = (block for block in blocks if isinstance(child, ast.stmt) and child in block)
     return next((block[: block.index(child)] for block in holding), [])

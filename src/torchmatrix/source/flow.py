@@ -3,8 +3,8 @@
 import ast
 from collections.abc import Callable, Iterable, Iterator
 
-from torchmatrix.source.names import bindings_of, bound_name, is_same, last_name, scope_of
-from torchmatrix.source.trees import body_around, parent_of
+from torchmatrix.source.names import bindings_of, bound_name, is_same, last_name
+from torchmatrix.source.trees import body_around, parent_of, spelt
 
 
 def aliases_of(node: ast.AST) -> list[ast.AST]:
@@ -20,9 +20,8 @@ def derived_from(node: ast.AST) -> list[ast.AST]:
 def reads_of(target: ast.AST) -> list[ast.AST]:
     """Those of a variable, a parameter, an import, or an attribute such as `self.layer`."""
     if name := bound_name(target):
-        names = (node for node in ast.walk(scope_of(target)) if isinstance(node, ast.Name))
-        same = (node for node in names if node.id == name and target in bindings_of(node))
-        return [node for node in same if isinstance(node.ctx, ast.Load)]
+        names = (node for node in spelt(target, ast.Name, name) if isinstance(node, ast.Name))
+        return [n for n in names if isinstance(n.ctx, ast.Load) and target in bindings_of(n)]
     nodes = (node for node in ast.walk(body_around(target)) if is_same(node, target))
     return [node for node in nodes if isinstance(vars(node)["ctx"], ast.Load)]
 

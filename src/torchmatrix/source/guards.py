@@ -7,9 +7,10 @@ from torchmatrix.source.detours import handler_leaves_a_gap, has_other_way_in, i
 from torchmatrix.source.evaluation import Evaluation, Target
 from torchmatrix.source.flow import reads_of
 from torchmatrix.source.handlers import is_handled
-from torchmatrix.source.names import bindings_of, full_name, imported_name, last_name
+from torchmatrix.source.names import bindings_of, full_name, imported_name, last_name, scope_of
 from torchmatrix.source.spots import Spot, nodes_at
-from torchmatrix.source.trees import parent_of
+from torchmatrix.source.trees import Function, nodes_of, parent_of
+from torchmatrix.source.uses import annotated_by
 
 MISSING_NAME = ("AttributeError", "ImportError", "ModuleNotFoundError")
 
@@ -28,6 +29,12 @@ def guard_of(callers: Sequence[Spot], call: str, target: Target) -> str | None:
             return None if is_repeated or all(ways) else reasons[0]
         chain.append(max(nodes, key=lambda node: len(ast.dump(node))))
     return None
+
+
+def guard_at(node: ast.AST, call: str, target: Target) -> str | None:
+    """The same for a line that is only read, and so has no callers."""
+    reason = _reason(node, call, target, is_innermost=True)
+    return None if reason and is_repeated_elsewhere(node, target) else reason
 
 
 def names_asked_for(code: ast.AST) -> Iterator[str]:
@@ -58,11 +65,21 @@ def _error_at(node: ast.AST, error: str | None) -> str | None:
     return "AttributeError"
 
 
+def _is_idle_annotation(node: ast.AST) -> bool:
+    if not (holder := annotated_by(node)):
+        return False
+    is_local = isinstance(holder, ast.AnnAssign) and isinstance(scope_of(holder), Function)
+    imported = map(imported_name, nodes_of(node, ast.alias)[:5])
+    return is_local or "__future__.annotations" in imported
+
+
 def _reason(node: ast.AST, call: str, target: Target, *, is_innermost: bool) -> str | None:
     named = node.func if isinstance(node, ast.Call) else node
     evaluation = Evaluation(target, named.value if isinstance(named, ast.Attribute) else None)
     if evaluation.is_skipped(node):
         return "is not reached"
+    if _is_idle_annotation(node):
+        return "is in an annotation that is not evaluated"
     if not is_innermost:  # a handler further out ends more than this call
         return None
     error = _error_at(node, target.error)

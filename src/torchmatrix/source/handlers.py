@@ -30,6 +30,15 @@ def is_handled(node: ast.AST, error: str, *, in_backward: bool = False) -> bool:
     return False
 
 
+def is_caught(node: ast.AST, error: str) -> bool:
+    """Whether some handler goes on after this error, be it meant for it or not."""
+    kinds = _with_bases(error)
+    catching = (handler for handler in handlers_around(node) if caught_by(handler) & kinds)
+    return any(
+        not any(map(_gives_up, ast.walk(handler))) for handler in itertools.islice(catching, 1)
+    )
+
+
 def handlers_around(node: ast.AST) -> Iterator[ast.ExceptHandler | ast.withitem]:
     """The innermost first. `contextlib.suppress` is one."""
     for child, parent in itertools.pairwise(ancestry(node)):

@@ -4,7 +4,7 @@ import ast
 import re
 import sys
 import warnings
-from collections import OrderedDict, defaultdict
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -50,12 +50,28 @@ def parsed(path: Path) -> Parsed:
         _kept[path] = _notebook(path) if path.suffix == ".ipynb" else _module(path)
         size = sum(one.size for one in _kept.values())
         while size > _MOST_KEPT and len(_kept) > 2:
-            size -= _kept.popitem(last=False)[1].size
+            dropped = _kept.popitem(last=False)[1]
+            size -= dropped.size
+            _dropped.append(dropped)
     _kept.move_to_end(path)
     return _kept[path]
 
 
 _kept: OrderedDict[Path, Parsed] = OrderedDict()
+_dropped: deque[Parsed] = deque(maxlen=64)
+
+
+def free_dropped_trees() -> None:
+    """Take apart those that are no longer kept. The caller must know that none is in use.
+
+    Their links are cycles, and the garbage collector would take longer than all else in a scan.
+    """
+    while _dropped:
+        if root := _dropped.pop().root:
+            for nodes in vars(root)["by_kind"].values():
+                for node in nodes:
+                    node.parent = None
+            vars(root).clear()
 
 
 def forget_trees() -> None:
@@ -67,6 +83,16 @@ def nodes_of(tree: ast.AST, kind: type[Node]) -> list[Node]:
     """All of this kind in the file or notebook, without another walk."""
     found: list[Node] = vars(root_of(tree))["by_kind"].get(kind, [])
     return found
+
+
+def spelt(tree: ast.AST, kind: type[ast.Name | ast.Attribute], word: str) -> list[ast.expr]:
+    """All the variables of this name in the file or notebook, or all the attributes."""
+    known = vars(root_of(tree)).setdefault("by_word", {})
+    if kind not in known:
+        known[kind] = defaultdict(list)
+        for node in nodes_of(tree, kind):
+            known[kind][node.id if isinstance(node, ast.Name) else node.attr].append(node)
+    return list(known[kind].get(word, ()))
 
 
 def parent_of(node: ast.AST | None) -> ast.AST | None:

@@ -45,10 +45,10 @@ class LooseVersion:
     def __init__(self, text: "str | LooseVersion") -> None:
         self.text: str = text.text if isinstance(text, LooseVersion) else text
         parts = (part for part in re.split(r"(\d+|[a-z]+|\.)", self.text) if part not in ("", "."))
-        self._parts: list[Any] = [int(part) if part.isdecimal() else part for part in parts]
+        self.version: list[Any] = [int(part) if part.isdecimal() else part for part in parts]
 
     def __eq__(self, other: Any) -> bool:
-        return self._parts == LooseVersion(other)._parts
+        return self.version == LooseVersion(other).version
 
     def __lt__(self, other: Any) -> bool:
-        return self._parts < LooseVersion(other)._parts
+        return self.version < LooseVersion(other).version

@@ -1,0 +1,178 @@
+"""Why a line that no guard silences may still not run, or not fail. A run needs none of this."""
+
+import ast
+import itertools
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from torchmatrix.source.evaluation import Evaluation, Target, statements_before, tests_for
+from torchmatrix.source.handlers import is_caught
+from torchmatrix.source.modules import exported, module_tree, own_module
+from torchmatrix.source.names import bindings_of, full_name, imported_name, last_name
+from torchmatrix.source.trees import (
+    Function,
+    ancestry,
+    nodes_of,
+    parent_of,
+    path_of,
+    root_of,
+    spelt,
+)
+
+# What another package's helper is called, or is given, if it asks for torch's version.
+_ABOUT_TORCHS_VERSION = re.compile(
+    r"(?i)torch\W*_*(?:ver|greater|less|after|before|min|max|older|newer|[gl][et]_|v?\d|[<>=~!]=?\s*\d)"
+    r"|(?:before|after|min|max)_?(?:py)?torch|ver\w*\(\W*torch['\"]|\bpt_?(?:before|after|ver|\d)"
+)
+_ASKING = ("hasattr", "getattr", "signature", "getfullargspec", "find_spec", "dir")
+_DEEPEST = 6
+
+
+def doubt_about(node: ast.AST, target: Target) -> str | None:
+    """In words that follow "this code"."""
+    evaluation = Evaluation(target)
+    if target.error and is_caught(node, target.error):
+        return "lies in a `try` that goes on after the error"
+    if _is_open(node, evaluation):
+        return "depends on a test of torch that could not be settled"
+    for holder in ancestry(node):
+        mentions = list(_mentions(holder))
+        if mentions and all(evaluation.is_skipped(n) or _is_open(n, evaluation) for n in mentions):
+            return "is only used under a test of torch"
+    return None
+
+
+def _is_open(node: ast.AST, evaluation: Evaluation) -> bool:
+    def is_unsettled(test: ast.expr) -> bool:
+        if evaluation.truth(test) is not None:
+            return False
+        if isinstance(test, ast.BoolOp | ast.UnaryOp):
+            return any(map(is_unsettled, getattr(test, "values", None) or [vars(test)["operand"]]))
+        return _asks_torch(test)
+
+    def may_stop(statement: ast.stmt) -> bool:
+        match statement:
+            case ast.Assert(test):
+                return evaluation.truth(test) is False or is_unsettled(test)
+            case ast.Expr(ast.Call() as call):
+                return bool(_ABOUT_TORCHS_VERSION.search(ast.unparse(call.func)))
+            case ast.If(test) if _asks_torch(test):
+                truth = evaluation.truth(test)
+                taken = [*statement.body, *statement.orelse] if truth is None else []
+                taken += statement.body if truth else statement.orelse
+                return (truth is not None or is_unsettled(test)) and any(map(_stops, taken))
+            case ast.Try(body, handlers):
+                is_of_torch = any(_takes_from_torch(one) for one in body)
+                return is_of_torch and any(_stops(one.body[-1]) for one in handlers)
+        return False
+
+    for child, parent in itertools.pairwise(ancestry(node)):
+        if any(is_unsettled(test) for test, _ in tests_for(child, parent)):
+            return True
+        if isinstance(parent, ast.ExceptHandler) and any(
+            map(_takes_from_torch, vars(parent_of(parent))["body"])
+        ):
+            return True
+        marks = () if child in (marks := getattr(parent, "decorator_list", ())) else marks
+        if any(_asks_torch(mark) for mark in marks) or any(
+            map(may_stop, statements_before(child, parent))
+        ):
+            return True
+    return False
+
+
+def _stops(statement: ast.stmt) -> bool:
+    is_skip = isinstance(statement, ast.Expr) and last_name(statement.value).startswith(
+        ("skip", "exit")
+    )
+    return is_skip or isinstance(statement, ast.Raise | ast.Return | ast.Continue | ast.Break)
+
+
+def _takes_from_torch(statement: ast.stmt) -> bool:
+    """Whether it could fail for a name or an argument that a release lacks."""
+    named = (one for one in ast.walk(statement) if isinstance(one, ast.alias | ast.Attribute))
+    return any((full_name(one) or "").startswith("torch.") for one in named)
+
+
+def _asks_torch(code: ast.AST, depth: int = 0) -> bool:
+    """Whether its value may come from torch's version, or from what torch has."""
+    known = vars(code)
+    if "asks_torch" not in known and depth < _DEEPEST:
+        known["asks_torch"] = False  # for a cycle
+        known["asks_torch"] = any(_is_question(node, depth) for node in ast.walk(code))
+    return bool(known.get("asks_torch"))
+
+
+def _is_question(node: ast.AST, depth: int) -> bool:
+    match node:
+        case ast.Call(called, [first, *_]) if last_name(called) in _ASKING:
+            asked = (
+                getattr(first, "value", None)
+                if isinstance(first, ast.Constant)
+                else full_name(first)
+            )
+            return str(asked).startswith("torch.") or (
+                asked == "torch" and isinstance(first, ast.Name)
+            )
+        case ast.Call(called, [ast.Constant(str(text)), *_]):
+            return bool(_ABOUT_TORCHS_VERSION.search(f"{last_name(called)}({text!r}"))
+        case ast.Attribute(holder, name):
+            written = f"{full_name(holder) or ''}.{name}"
+            if written.startswith("torch.version."):
+                return name == "__version__"
+            own = (
+                own_module(written, path_of(node))
+                if isinstance(holder, ast.Name) and written != f".{name}"
+                else None
+            )
+            return bool(_ABOUT_TORCHS_VERSION.search(written)) or _is_bound_to_question(own, depth)
+        case ast.Name(name, ast.Load()):
+            bindings = bindings_of(node) or exported(root_of(node), name)
+            is_telling = bool(_ABOUT_TORCHS_VERSION.search(name))
+            return is_telling or any(_binds_question(one, depth + 1) for one in bindings[:_DEEPEST])
+    return False
+
+
+def _is_bound_to_question(own: tuple[Path, list[str]] | None, depth: int) -> bool:
+    tree = module_tree(own[0]) if own and own[1] and depth < _DEEPEST else None
+    bindings = exported(tree, own[1][0]) if own and tree else []
+    return any(_binds_question(one, depth + 1) for one in bindings)
+
+
+def _binds_question(binding: ast.AST, depth: int) -> bool:
+    if isinstance(binding, ast.alias):
+        return _is_bound_to_question(own_module(imported_name(binding), path_of(binding)), depth)
+    if isinstance(binding, ast.FunctionDef):
+        return _asks_torch(binding, depth)
+    if not isinstance(binding, ast.Name):
+        return False
+    statement = next(one for one in ancestry(binding) if isinstance(one, ast.stmt))
+    value, around = getattr(statement, "value", None), parent_of(statement)
+    if isinstance(around, ast.ExceptHandler):
+        around = parent_of(around)
+    if isinstance(value, ast.Constant) and isinstance(around, ast.Try):  # a flag
+        return any(map(_takes_from_torch, around.body))
+    if isinstance(value, ast.Constant) and isinstance(around, ast.If):
+        value = around.test
+    return bool(value) and _asks_torch(value, depth)  # type: ignore[arg-type]
+
+
+def _mentions(holder: ast.AST) -> Iterator[ast.AST]:
+    """Where the file names a function or a class that it holds, or its package imports the file."""
+    if isinstance(holder, Function | ast.ClassDef) and not isinstance(holder, ast.Lambda):
+        is_method = isinstance(parent_of(holder), ast.ClassDef)
+        if holder.name not in ("forward", "backward", "step") and not holder.name.startswith("__"):
+            yield from spelt(holder, ast.Attribute if is_method else ast.Name, holder.name)
+    elif parent_of(holder) is None and (path := path_of(holder)).suffix == ".py":
+        own = path.parent if path.stem == "__init__" else path.with_suffix("")
+        package = module_tree(own.parent / "__init__.py")
+        for alias in nodes_of(package, ast.alias) if package else ():
+            if own.name in imported_name(alias).split(".") and not _is_for_types(alias):
+                yield alias
+
+
+def _is_for_types(node: ast.AST) -> bool:
+    """A lazy package imports so what it gives on demand."""
+    tests = (one.test for one in ancestry(node) if isinstance(one, ast.If))
+    return any("TYPE_CHECKING" in ast.unparse(test) for test in tests)
