@@ -65,15 +65,10 @@ class LiveProgress(Progress, AbstractContextManager["LiveProgress"]):
     def approve_download(self, size: int) -> None:
         if size >= 10**6:
             self.note(f"About {format_size(size)} to download.")
-        if (
-            size <= ASK_ABOVE
-            or self._assume_yes
-            or not (sys.stdin.isatty() and sys.stderr.isatty())
-        ):
+        if size <= ASK_ABOVE or self._assume_yes or not is_interactive():
             return
         self._stop_display()
-        print("Go on? (--yes skips this question) [y/N] ", end="", file=sys.stderr, flush=True)
-        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        if not asks("Go on?"):
             raise BadRequest("nothing was downloaded; --quick or --torch takes fewer builds")
 
     def _drop(self, subject: str) -> None:
@@ -84,6 +79,15 @@ class LiveProgress(Progress, AbstractContextManager["LiveProgress"]):
         if self._display:
             self._display.stop()
         self._display, self._tasks = None, {}
+
+
+def is_interactive() -> bool:
+    return sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def asks(question: str) -> bool:
+    print(f"{question} (--yes skips this question) [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
 def _start_display() -> "rich.progress.Progress":
