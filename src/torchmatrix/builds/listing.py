@@ -1,8 +1,10 @@
-"""The torch wheels on a PEP 503 or PEP 691 index, on a page of links, or in a folder."""
+"""A project's wheels on a PEP 503 or PEP 691 index, on a page of links, or in a folder."""
 
 import contextlib
 import hashlib
+import math
 import re
+import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TypeVar
@@ -15,7 +17,7 @@ import requests
 from torchmatrix import __version__
 from torchmatrix.builds import http
 from torchmatrix.builds.tokens import hide_path, restore_path
-from torchmatrix.builds.wheels import Wheel, is_torch_wheel
+from torchmatrix.builds.wheels import Wheel, is_wheel_of
 from torchmatrix.errors import CannotMeasure, without_credentials
 from torchmatrix.files import cache_folder, short_hash, write_atomically
 from torchmatrix.progress import Progress
@@ -50,14 +52,33 @@ def list_index(address: str, progress: Progress, *, patient: bool = True) -> lis
     return list_page(address.rstrip("/") + "/torch/", progress, patient=patient)
 
 
-def list_page(address: str, progress: Progress, *, patient: bool = True) -> list[Wheel]:
+def list_page(
+    address: str,
+    progress: Progress,
+    project: str = "torch",
+    *,
+    patient: bool = True,
+    max_age: float = 0,
+) -> list[Wheel]:
+    """An answer from the last `max_age` seconds is taken without asking."""
     if not http.is_remote(address):
-        return _list_folder(local_path(address))
-    listing = or_last_answer(address, lambda: _fetch(address, patient), _PageListing, progress)
+        return _list_folder(local_path(address), project)
+    key = _key_of(address, project)
+    listing = recall(key, _PageListing, max_age) or or_last_answer(
+        key, lambda: _fetch(address, project, patient, key), _PageListing, progress
+    )
     return [
         msgspec.structs.replace(wheel, url=http.with_credentials_of(address, wheel.url))
         for wheel in listing.wheels
     ]
+
+
+def was_listed(address: str, project: str) -> bool:
+    return recall(_key_of(address, project), _PageListing) is not None
+
+
+def _key_of(address: str, project: str) -> str:
+    return address if project == "torch" else f"{address}#{project}"  # a page can list several
 
 
 def or_last_answer(
@@ -81,8 +102,10 @@ def remember(key: str, answer: object) -> None:
         write_atomically(_remembered(key), stored)
 
 
-def recall(key: str, kind: type[Reply]) -> Reply | None:
+def recall(key: str, kind: type[Reply], max_age: float = math.inf) -> Reply | None:
     try:
+        if max(0, time.time() - _remembered(key).stat().st_mtime) >= max_age:
+            return None
         stored = decode(_remembered(key).read_bytes())
         return msgspec.json.decode(restore_path(stored, key), type=kind)
     except (OSError, msgspec.DecodeError):
@@ -137,13 +160,13 @@ def _get(address: str, patient: bool, *, accept: str, allowed: int = 200) -> req
     return response
 
 
-def _fetch(address: str, patient: bool) -> _PageListing:
+def _fetch(address: str, project: str, patient: bool, key: str) -> _PageListing:
     response = _get(address, patient, accept=_ACCEPTED, allowed=404)
     digest = short_hash(__version__, response.url, hashlib.sha256(response.content).digest())
-    last = recall(address, _PageListing)
+    last = recall(key, _PageListing)
     if last and last.digest == digest:  # reading PyPI's page again would take 0.2 s
         return last
-    return _PageListing(digest, _wheels_on(response, address) if response.ok else [])
+    return _PageListing(digest, _wheels_on(response, address, project) if response.ok else [])
 
 
 def _unreachable(address: str, error: Exception) -> Unreachable:
@@ -151,11 +174,11 @@ def _unreachable(address: str, error: Exception) -> Unreachable:
     return kind(f"{address} did not answer ({http.explain(error)})")
 
 
-def _wheels_on(page: requests.Response, address: str) -> list[Wheel]:
+def _wheels_on(page: requests.Response, address: str, project: str) -> list[Wheel]:
     import pypi_simple  # slow to import, and an unchanged page has no use for it
 
     try:
-        packages = pypi_simple.ProjectPage.from_response(page, "torch").packages
+        packages = pypi_simple.ProjectPage.from_response(page, project).packages
     except (ValueError, pypi_simple.UnsupportedRepoVersionError) as error:
         raise _unreachable(address, error) from None
     return [
@@ -168,7 +191,7 @@ def _wheels_on(page: requests.Response, address: str) -> list[Wheel]:
             yanked=package.is_yanked,
         )
         for package in packages
-        if is_torch_wheel(_file_name(package.url)) and http.is_remote(package.url)
+        if is_wheel_of(project, _file_name(package.url)) and http.is_remote(package.url)
     ]
 
 
@@ -191,9 +214,9 @@ def _valid_hash(digest: str) -> str | None:
     return digest.lower() if re.fullmatch(r"[0-9a-fA-F]{64}", digest) else None
 
 
-def _list_folder(folder: Path) -> list[Wheel]:
+def _list_folder(folder: Path, project: str) -> list[Wheel]:
     return [
         Wheel(file=path.name, url=path.as_uri(), size=path.stat().st_size)
-        for path in sorted(folder.glob("torch-*.whl"))
-        if is_torch_wheel(path.name) and path.is_file()
+        for path in sorted(folder.glob("*.whl"))
+        if is_wheel_of(project, path.name) and path.is_file()
     ]

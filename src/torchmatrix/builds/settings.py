@@ -14,6 +14,8 @@ import tomli
 from torchmatrix.errors import BadRequest
 from torchmatrix.files import read_text
 
+PYPI = "https://pypi.org/simple/"
+
 
 @dataclass(frozen=True)
 class IndexSettings:

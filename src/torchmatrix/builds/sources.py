@@ -2,7 +2,7 @@
 
 import datetime
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -15,14 +15,12 @@ from torchmatrix.builds.conda_forge import CONDA_FORGE, open_conda_forge
 from torchmatrix.builds.contents import look_inside
 from torchmatrix.builds.listing import Unreachable, check_hosts, list_index, list_page, local_path
 from torchmatrix.builds.pytorch_index import CUDA_TAG, channel_root, list_channel
-from torchmatrix.builds.settings import read_index_settings
+from torchmatrix.builds.settings import PYPI, read_index_settings
 from torchmatrix.builds.spec import preview_of
 from torchmatrix.builds.wheels import Wheel
 from torchmatrix.errors import BadRequest, CannotMeasure, without_credentials
 from torchmatrix.files import short_hash
 from torchmatrix.progress import Progress
-
-_PYPI = "https://pypi.org/simple/"
 
 
 class Source(Protocol):
@@ -184,6 +182,7 @@ def default_sources(flavors: Sequence[str | None], progress: Progress) -> list[S
 def configured_extras(progress: Progress) -> list[Source]:
     """The user's find-links and extra indexes, for a flavour that the source lacks."""
     settings = read_index_settings()
+    places: list[tuple[str, Callable[[str, Progress], list[Wheel]]]]
     places = [(address, list_page) for address in settings.find_links]
     places += [(address, list_index) for address in settings.extra_indexes]
     sources: list[Source] = []
@@ -201,4 +200,4 @@ def _pypi(progress: Progress) -> WheelSource:
     if settings.no_index:
         pages = [list_page(address, progress) for address in settings.find_links]
         return WheelSource("folder", [wheel for page in pages for wheel in page])
-    return WheelSource("pypi", list_index(settings.index or _PYPI, progress))
+    return WheelSource("pypi", list_index(settings.index or PYPI, progress))

@@ -1,4 +1,4 @@
-"""A torch wheel, as far as its name tells."""
+"""A wheel, as far as its name tells."""
 
 import functools
 import re
@@ -6,14 +6,14 @@ import re
 import msgspec
 from packaging import tags
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 
-_SAFE_FILE_NAME = re.compile(r"torch-[A-Za-z0-9._+-]{1,200}\.whl")
+_SAFE_FILE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+-]{1,200}\.whl")
 
 
 class Wheel(msgspec.Struct, frozen=True):
-    """One wheel file of torch, as a source lists it."""
+    """One wheel file, as a source lists it."""
 
     file: str
     url: str
@@ -45,9 +45,10 @@ class Wheel(msgspec.Struct, frozen=True):
             return True
 
 
-def is_torch_wheel(file: str) -> bool:
+def is_wheel_of(project: str, file: str) -> bool:
     try:
-        return bool(_SAFE_FILE_NAME.fullmatch(file) and _parse(file))
+        is_named = canonicalize_name(file.partition("-")[0]) == project
+        return bool(is_named and _SAFE_FILE_NAME.fullmatch(file) and _parse(file))
     except (InvalidWheelFilename, InvalidVersion):
         return False
 

@@ -7,7 +7,9 @@ from torchmatrix.corpus.memo import memo_folder
 from torchmatrix.display.terminal import line, table
 from torchmatrix.environments.store import ENVIRONMENT_PREFIX
 from torchmatrix.results.cache import results_cache
+from torchmatrix.results.measured_here import measured_here_folder
 from torchmatrix.text import count, format_size
+from torchmatrix.usercode.check.dependencies.index import wheel_cache
 
 
 class CacheOptions(Options):
@@ -26,11 +28,17 @@ def run(options: CacheOptions) -> int:
             if options.clear or store.usage() > store.budget:
                 store.evict(entry)
         if options.clear:
-            for folder in (memo_folder(), store.root / "published", store.root / "sweep"):
+            for folder in (
+                memo_folder(),
+                store.root / "published",
+                store.root / "sweep",
+                wheel_cache(),
+            ):
                 shutil.rmtree(folder, ignore_errors=True)
         print(line(f"Freed {format_size(before - store.usage())}."))
     if options.clear_results:
-        shutil.rmtree(results_cache(), ignore_errors=True)
+        for folder in (results_cache(), measured_here_folder()):
+            shutil.rmtree(folder, ignore_errors=True)
     environments = [e for e in store.entries() if e.name.startswith(ENVIRONMENT_PREFIX)]
     rows = [[entry.name, format_size(store.size_of(entry))] for entry in reversed(environments)]
     measured = count(len(list(results_cache().glob("*.json"))), "build")

@@ -65,6 +65,14 @@ class Site:
                 found.setdefault(name, Installed(name, match[2], record))
         return found
 
+    @functools.cached_property
+    def modules(self) -> frozenset[str] | None:
+        """All that it can import. None if some are installed as links to other folders."""
+        names = [path.name for folder in self.folders for path in folder.iterdir()]
+        if any(re.match(r"__editable__|.*\.egg(-link)?$|easy-install", name) for name in names):
+            return None
+        return frozenset(name.partition(".")[0] for name in names)
+
     @property
     def python(self) -> str | None:
         found = (re.fullmatch(r"python(3\.\d+)t?", one.parent.name) for one in self.folders)

@@ -1,0 +1,1 @@
+"""What importing a package would run on a release of torch, worked out from its text."""

@@ -1,0 +1,164 @@
+"""The values that a package's text shows while it is imported, and what is computed from them."""
+
+import ast
+import contextlib
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from torchmatrix.source.versions import LooseVersion, TorchVersion
+
+_LONGEST = 2000  # items or characters, so that no text can make a value grow without end
+
+
+class Opaque:
+    """A value that the text does not spell out."""
+
+
+UNKNOWN: Any = Opaque()
+SOMETHING: Any = Opaque()  # unknown, but neither None nor false
+
+
+@dataclass(frozen=True)
+class Outside(Opaque):
+    """Something of torch, of Python or of another package, of which only the name is known."""
+
+    name: str
+
+    @property
+    def is_torch(self) -> bool:
+        return self.name.partition(".")[0] == "torch"
+
+
+@dataclass(eq=False)
+class Scope(Opaque):
+    """The variables of a module, a class or one call."""
+
+    file: str
+    outer: "Scope | None" = None
+    names: dict[str, Any] = field(default_factory=dict)
+    shared: set[str] = field(default_factory=set)  # `global` and `nonlocal`
+    is_class: bool = False
+    doubts: int = 0  # how many branches around the present line may not be taken
+    may_have_left: bool = False  # by a `return` in such a branch
+
+    @property
+    def module(self) -> "Module":
+        return self if isinstance(self, Module) else self.outer.module  # type: ignore[union-attr]
+
+    def holder_of(self, name: str) -> "Scope | None":
+        if name in self.names:
+            return self
+        outer = self.outer
+        while outer and (outer.is_class or name not in outer.names):
+            outer = outer.outer
+        return outer
+
+
+@dataclass(eq=False)
+class Module(Scope):
+    """One of the package's own."""
+
+    name: str = ""
+    reads_annotations: bool = True
+    is_lazy: bool = False  # it put another object in its place in `sys.modules`
+    for_type_checkers: list[ast.If] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class Function(Opaque):
+    """One of the package's own."""
+
+    node: ast.FunctionDef | ast.Lambda
+    scope: Scope
+    defaults: dict[str, Any]
+
+
+_COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
+_VERSIONS: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(["Version", "parse", "parse_version"], Version),
+    "LooseVersion": LooseVersion,
+    "TorchVersion": TorchVersion,
+}
+_HAVE_VERSIONS = {"packaging", "pkg_resources", "setuptools", "distutils", "looseversion", "torch"}
+_BUILT_IN = (int, float, str, bool, tuple, list, len, any, all, min, max)
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **{f"builtins.{one.__name__}": one for one in _BUILT_IN},
+    **{f"operator.{name}": getattr(operator, name) for name in _COMPARISONS},
+    "builtins.set": tuple,
+    "builtins.frozenset": tuple,
+    # As if no variable were set.
+    "os.getenv": lambda _, default=None: default,
+    "os.environ.get": lambda _, default=None: default,
+}
+_OF_TEXT = {"split", "rsplit", "partition", "rpartition", "startswith", "endswith", "replace"}
+_OF_TEXT |= {"strip", "lstrip", "rstrip", "join", "lower", "upper", "isdigit"}
+_OF_VERSION = {"major", "minor", "micro", "release", "base_version", "public", "is_prerelease"}
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    **{getattr(ast, name): getattr(operator, name.lower()) for name in ("Lt", "Gt", "Eq", "Add")},
+    **{ast.LtE: operator.le, ast.GtE: operator.ge, ast.NotEq: operator.ne, ast.USub: operator.neg},
+    **{ast.Is: operator.is_, ast.IsNot: operator.is_not},
+    ast.In: lambda item, items: item in items,
+    ast.NotIn: lambda item, items: item not in items,
+}
+
+
+def is_plain(value: Any) -> bool:
+    if isinstance(value, tuple | list):
+        return all(map(is_plain, value))
+    return not isinstance(value, Opaque)
+
+
+def truth_of(value: Any) -> bool | None:
+    if value is SOMETHING or isinstance(value, Function | Module):
+        return True
+    return None if isinstance(value, Opaque) else bool(value)
+
+
+def computed(function: Callable[..., Any], *arguments: Any) -> Any:
+    if is_plain(arguments):
+        with contextlib.suppress(TypeError, ValueError, LookupError, ArithmeticError):
+            result = function(*arguments)
+            return UNKNOWN if _size(result) > _LONGEST else result
+    return UNKNOWN
+
+
+def sequence(kind: type, items: Sequence[Any]) -> Any:
+    return UNKNOWN if _size(items) > _LONGEST else kind(items)
+
+
+def operated(sign: ast.AST, *operands: Any) -> Any:
+    if isinstance(sign, ast.Is | ast.IsNot) and operands[1] is None and truth_of(operands[0]):
+        return isinstance(sign, ast.IsNot)
+    function = _OPERATORS.get(type(sign))
+    return computed(function, *operands) if function else UNKNOWN
+
+
+def plain_attribute(value: Any, name: str) -> Any:
+    names = (
+        _OF_TEXT if isinstance(value, str) else _OF_VERSION if isinstance(value, Version) else ()
+    )
+    return getattr(value, name) if name in names else UNKNOWN
+
+
+def pure_function(name: str) -> Callable[..., Any] | None:
+    """What stands for a function of Python's, or one that parses versions."""
+    is_about_versions = name.partition(".")[0] in _HAVE_VERSIONS
+    return _FUNCTIONS.get(name) or (
+        _VERSIONS.get(name.rpartition(".")[2]) if is_about_versions else None
+    )
+
+
+def torch_is_in(requirement: str, release: str) -> Any:
+    wanted = Requirement(requirement)
+    return wanted.specifier.contains(release, True) if wanted.name == "torch" else UNKNOWN
+
+
+def _size(value: Any) -> int:
+    if isinstance(value, tuple | list):
+        return 1 + sum(_size(one) if isinstance(one, tuple | list) else 1 for one in value)
+    return len(value) if isinstance(value, str | bytes) else 0
