@@ -8,6 +8,7 @@ import tomli
 from support import ROOT, write_cases
 
 from torchmatrix.corpus.corpus import load_corpus
+from torchmatrix.corpus.rules.evidence import FORM_FILES
 from torchmatrix.corpus.triggers import TRIGGER_FILES, load_triggers
 
 CASES = ROOT / "cases"
@@ -62,6 +63,7 @@ def test_a_trigger_lies_beside_its_cause_unless_it_shares_code_with_one_that_doe
 
 def test_no_file_among_the_cases_goes_unread():
     read = {*CASES.glob(TRIGGER_FILES), *CASES.glob("*/test_*.py"), CASES / "conftest.py"}
+    read.update(CASES.glob(FORM_FILES))
     helpers = set(CASES.rglob("*.py")) - read
     assert {path.name for path in helpers} <= {"trigger_helpers.py"}
     assert not [path for path in helpers if "check.marks" in path.read_text("utf-8")]

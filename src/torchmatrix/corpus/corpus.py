@@ -22,6 +22,7 @@ from torchmatrix.text import at_most
 Table = TypeVar("Table")
 
 _LIBRARIES = "libraries.toml"
+_RULE_KEYS = ("rule", "rules_of", "no_edit")  # in a cause's table. `rules/` reads them
 
 
 class Cause(msgspec.Struct, forbid_unknown_fields=True):
@@ -161,10 +162,16 @@ def _read_tables(paths: Iterable[Path], row: type[Table]) -> dict[str, Table]:
     for path in sorted(paths):
         try:
             tables = tomli.loads(read_text(path))
-            rows |= {name: msgspec.convert(table, row) for name, table in tables.items()}
+            rows |= {name: msgspec.convert(_no_rules(table), row) for name, table in tables.items()}
         except ValueError as error:
             raise BadRequest(f"{path} cannot be read: {error}") from None
     return rows
+
+
+def _no_rules(table: object) -> object:
+    if not isinstance(table, dict):
+        return table
+    return {key: value for key, value in table.items() if key not in _RULE_KEYS}
 
 
 def _case_files(path: Path) -> list[Path]:

@@ -72,7 +72,7 @@ def fill_diff(findings: Findings, diff: Diff) -> Diff:
         if all(member.cases.get(case.id) is first for member in between):
             continue  # nothing happens here, so its history need not be worked out
         steps = [c for c in history.changes if c.by_torch]
-        change = _end_to_end(history, diff.start, diff.end, steps) if steps else None
+        change = end_to_end(history, diff.start, diff.end, steps) if steps else None
         if change:
             diff.changes.append(change)
         if change is None or change.kind is Kind.WORDING:
@@ -83,7 +83,7 @@ def fill_diff(findings: Findings, diff: Diff) -> Diff:
     return diff
 
 
-def _end_to_end(
+def end_to_end(
     history: CaseHistory, start: Results, end: Results, steps: list[CaseChange]
 ) -> CaseChange | None:
     old, new = history.cell(start), history.cell(end)

@@ -3,17 +3,8 @@
 from dataclasses import dataclass
 
 from torchmatrix.corpus.history import CaseHistory
+from torchmatrix.corpus.remedy_text import PHRASES, advice_text
 from torchmatrix.probe.cases import Case
-
-# The upgrade page fills these in too.
-PHRASES = {
-    "keeps": "To keep the behaviour of {start}:",
-    "alike": "To behave alike on {start} and {end}, though not as {start} does:",
-    "there": "On {end}:",
-    "only there": "It does not hold on {start}.",
-    "warns": "It warns on {end}.",
-    "none": "No edit was measured to hold on {end}.",
-}
 
 
 @dataclass(frozen=True)
@@ -37,10 +28,8 @@ def edits_for(history: CaseHistory, start: str, end: str) -> list[Edit]:
 
 
 def edit_text(edit: Edit, start: str, end: str) -> str:
-    aim = "keeps" if edit.keeps_today else "alike" if edit.holds_today else "there"
-    remarks = [*([] if edit.holds_today else ["only there"]), *(["warns"] if edit.warns else [])]
-    opening, *closing = (PHRASES[name].format(start=start, end=end) for name in [aim, *remarks])
-    return " ".join([opening, edit.remedy.title, *closing])
+    keeps, holds = edit.keeps_today, edit.holds_today
+    return advice_text(edit.remedy.title, start, end, keeps=keeps, holds=holds, warns=edit.warns)
 
 
 def no_edit_text(case: Case, end: str) -> str:

@@ -11,7 +11,7 @@ from itertools import groupby, permutations
 
 from torchmatrix.changes.kinds import Kind
 from torchmatrix.changes.series import StoredSeries
-from torchmatrix.corpus import edits, seed_text
+from torchmatrix.corpus import edits, remedy_text, seed_text
 from torchmatrix.corpus.cards import FAILING, WITHOUT_EDIT, Card
 from torchmatrix.corpus.causes import CaseChange, group_by_cause
 from torchmatrix.corpus.diff import Diff, fill_diff
@@ -36,7 +36,7 @@ def upgrade_data(findings: Findings) -> Json:
         "kinds": [kind.value for kind in Kind],
         "failing": FAILING,
         "withoutEdit": WITHOUT_EDIT,
-        "editPhrases": edits.PHRASES,
+        "editPhrases": remedy_text.PHRASES,
         "seeds": {
             "question": seed_text.QUESTION,
             "answers": seed_text.ANSWERS,

@@ -1,0 +1,1 @@
+"""Rules: how a cause shows in source, and the edits that undo it."""

@@ -1,0 +1,113 @@
+"""The places in one document that a cause's rules fit, and what each edit would do there."""
+
+import ast
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from torchmatrix.corpus.rules.format import Edit, Rule
+from torchmatrix.corpus.rules.matching import Hit, hit_of_code, hit_of_use, narrowed
+from torchmatrix.corpus.rules.rewriting import rewrite_of, without_import
+from torchmatrix.source.editing.documents import CannotEdit, Document
+from torchmatrix.source.editing.imports import names_read_in
+from torchmatrix.source.editing.rewrites import Rewrite
+from torchmatrix.source.names import bindings_of, bound_name
+from torchmatrix.source.trees import nodes_of
+from torchmatrix.source.uses import Use, uses_in
+
+Accepts = Callable[[Rule, Edit], bool]
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """One rule at one place."""
+
+    rule: Rule
+    hit: Hit
+
+
+@dataclass(frozen=True)
+class Option:
+    """One way to deal with a site. An import takes an edit for each of its uses."""
+
+    edits: tuple[tuple[Site, Edit], ...]
+    rewrites: tuple[Rewrite, ...]
+
+
+class Editor:
+    """It remembers the sites of each cause."""
+
+    def __init__(self, document: Document) -> None:
+        self.document = document
+        self._sites: dict[str, list[Site]] = {}
+
+    @functools.cached_property
+    def _uses(self) -> list[Use]:
+        return uses_in(self.document.root)
+
+    def sites(self, rules: Sequence[Rule]) -> list[Site]:
+        """The rules are those of one cause. Of those that fit one place, the first counts."""
+        cause = rules[0].cause
+        if cause not in self._sites:
+            found: dict[ast.AST, Site] = {}
+            for rule in rules:
+                for hit in self._hits(rule):
+                    found.setdefault(hit.this, Site(rule, hit))
+            self._sites[cause] = list(found.values())
+        return self._sites[cause]
+
+    def options(self, site: Site, accepts: Accepts) -> list[Option]:
+        """The best first. Raises CannotEdit if an edit fits and none can be carried out."""
+        options, obstacles = [], []
+        for edit in site.rule.edits:
+            hit = narrowed(site.hit, edit.when, is_tensor=True)
+            if hit and accepts(site.rule, edit):
+                try:
+                    rewrite = rewrite_of(self.document, site.rule, edit, hit)
+                    options.append(Option(((site, edit),), (rewrite,)))
+                except CannotEdit as obstacle:
+                    obstacles.append(obstacle)
+        if not options and isinstance(site.hit.named, ast.alias):
+            return self._through_uses(site, site.hit.named, accepts)
+        if obstacles and not options:
+            raise obstacles[0]
+        return options
+
+    def _hits(self, rule: Rule) -> Iterator[Hit]:
+        if rule.match.code:
+            hits = (hit_of_code(rule.match, node) for node in ast.walk(self.document.root))
+        else:
+            hits = (hit_of_use(rule.match, use, is_tensor=True) for use in self._uses)
+        return filter(None, hits)
+
+    def _through_uses(self, site: Site, alias: ast.alias, accepts: Accepts) -> list[Option]:
+        """The import goes, once each of its uses has been edited."""
+        if alias.name == "*" or not site.rule.edits:
+            return []
+        others = [one for one in self._sites[site.rule.cause] if _starts_from(one.hit, alias)]
+        variable, root = bound_name(alias) or "", self.document.root
+        if alias.asname or "." not in alias.name:
+            texts = {one.value for one in nodes_of(root, ast.Constant)}
+            is_unused = variable not in names_read_in(root)
+            if variable in texts or (is_unused and self.document.path.name == "__init__.py"):
+                raise CannotEdit("Other files may import the name from here.")
+            names = (one for one in nodes_of(root, ast.Name) if one.id == variable)
+            if sum(alias in bindings_of(name) for name in names) != len(others):
+                return []
+        chosen = []
+        for other in others:
+            with contextlib.suppress(CannotEdit):
+                chosen += self.options(other, accepts)[:1]
+        if len(chosen) < len(others):
+            raise CannotEdit("Not every use of the imported name has an edit.")
+        rewrites = [rewrite for option in chosen for rewrite in option.rewrites]
+        edits = tuple(edit for option in chosen for edit in option.edits)
+        return [Option(edits, (without_import(self.document, alias), *rewrites))]
+
+
+def _starts_from(hit: Hit, alias: ast.alias) -> bool:
+    node = hit.named
+    while isinstance(node, ast.Attribute):
+        node = node.value
+    return isinstance(node, ast.Name) and alias in bindings_of(node)

@@ -1,0 +1,163 @@
+"""Add to and remove from lists and blocks, in the layout that the code already has."""
+
+import ast
+import re
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+from torchmatrix.source.editing.documents import CannotEdit, Part
+from torchmatrix.source.editing.splices import Kept, Splice
+from torchmatrix.source.trees import ancestry, parent_of
+
+Pieces = tuple[str | Kept, ...]
+
+_BLANK = " \t\f\r\n\\"
+
+
+class Item(NamedTuple):
+    """One of a list with commas, with any parentheses around it."""
+
+    node: ast.AST
+    start: int
+    end: int
+    comma: int | None  # the one after it
+
+
+def depth_of(node: ast.AST) -> int:
+    return len(list(ancestry(node)))
+
+
+def arguments_in(part: Part, call: ast.Call) -> list[Item]:
+    nodes = sorted([*call.args, *call.keywords], key=part.span)
+    opening, closing = part.bare.index("(", part.span(call.func)[1]), part.span(call)[1] - 1
+    if nodes and part.span(nodes[0])[0] == opening:
+        raise CannotEdit("Its argument is a generator that shares the call's parentheses.")
+    return items_in(part, nodes, opening + 1, closing)
+
+
+def items_in(part: Part, nodes: Sequence[ast.AST], start: int, end: int) -> list[Item]:
+    items = []
+    limits = [*(part.span(node)[0] for node in nodes[1:]), end]
+    for node, limit in zip(nodes, limits, strict=False):
+        comma = part.bare.find(",", part.span(node)[1], limit)
+        text = part.bare[start : limit if comma < 0 else comma]
+        first, last = len(text) - len(text.lstrip(_BLANK)), len(text.rstrip(_BLANK))
+        items.append(Item(node, start + first, start + last, None if comma < 0 else comma))
+        start = comma + 1
+    return items
+
+
+def without_items(part: Part, items: Sequence[Item], gone: Collection[Item]) -> Iterator[Splice]:
+    remaining = list(items)
+    while remaining and remaining[-1] in gone:
+        remaining.pop()
+    tail = items[len(remaining) :]
+    if remaining and tail and _may_join(part, remaining[-1], tail[-1]):
+        yield Splice(remaining[-1].end, tail[-1].end)
+    else:
+        remaining += tail
+    for item in remaining:
+        if item in gone:
+            yield erased(part, item.start, item.end if item.comma is None else item.comma + 1)
+
+
+def _may_join(part: Part, kept: Item, last: Item) -> bool:
+    """Whether what follows the last item can move up behind the one that is kept."""
+    has_own_comment = part.line_end(kept.end) < last.start and part.ends_line(last.end + 1)
+    end = part.line_end(last.end) if has_own_comment else last.end
+    return part.text[kept.end : end] == part.bare[kept.end : end]
+
+
+def appended(part: Part, call: ast.Call, items: Sequence[Item], new: Sequence[Pieces]) -> Splice:
+    """On lines of their own if the last argument has one, and the parenthesis another."""
+    end, depth = part.span(call)[1], depth_of(call)
+    if not items:
+        return Splice(end - 1, end, (*joined(new, ", "), Kept(end - 1, end)), depth)
+    last = items[-1]
+    indent, line_end = part.indent_before(last.start), part.line_end(last.end)
+    after = last.end if last.comma is None else last.comma + 1
+    if indent is None or not part.ends_line(after) or after > line_end:
+        return Splice(last.end, end, (", ", *joined(new, ", "), Kept(last.end, end)), depth)
+    lead, trailing = part.newline + indent, ("," if last.comma else "")
+    lines = (lead, *joined(new, f",{lead}"), trailing)
+    pieces = ("" if last.comma else ",", Kept(last.end, line_end), *lines, Kept(line_end, end))
+    return Splice(last.end, end, pieces, depth)
+
+
+def joined(groups: Sequence[Pieces], separator: str) -> Pieces:
+    return tuple(piece for group in groups for piece in (separator, *group))[1:]
+
+
+def erased(part: Part, start: int, end: int) -> Splice:
+    """With its lines if nothing else is on them, and else with the spaces beside it."""
+    rest = part.text[end : part.line_end(end)]
+    is_first = part.indent_before(start) is not None
+    if is_first and not rest.strip():
+        return Splice(part.line_start(start), part.next_line(end))
+    if not is_first and part.ends_line(end):
+        return Splice(len(part.text[:start].rstrip(" \t")), end)
+    return Splice(start, end + len(rest) - len(rest.lstrip()))
+
+
+def statement_of(node: ast.AST) -> ast.stmt:
+    return next(one for one in ancestry(node) if isinstance(one, ast.stmt))
+
+
+def block_of(statement: ast.stmt) -> list[ast.stmt]:
+    blocks = (getattr(parent_of(statement), name, []) for name in ("body", "orelse", "finalbody"))
+    return next(block for block in blocks if statement in block)
+
+
+def is_alone(part: Part, statement: ast.stmt) -> bool:
+    start, end = part.span(statement)
+    return part.indent_before(start) is not None and part.ends_line(end)
+
+
+def without_statement(part: Part, statement: ast.stmt) -> Splice:
+    is_needed = len(block_of(statement)) == 1 and not isinstance(parent_of(statement), ast.Module)
+    if is_needed or not is_alone(part, statement):
+        return Splice(*part.span(statement), ("pass",))
+    return erased(part, *part.span(statement))
+
+
+def without_decorator(part: Part, decorator: ast.AST) -> Splice:
+    start, end = part.span(decorator)
+    if not (part.text[:start].rstrip(" \t").endswith("@") and part.ends_line(end)):
+        raise CannotEdit("The decorator is in parentheses.")
+    return erased(part, part.text.rindex("@", 0, start), end)
+
+
+def with_lines(
+    part: Part, statement: ast.stmt, before: Sequence[Pieces], after: Sequence[Pieces] = ()
+) -> Splice:
+    start, end = part.span(statement)
+    if decorators := getattr(statement, "decorator_list", None):
+        start = part.bare.rindex("@", 0, part.span(decorators[0])[0])
+    indent = part.indent_before(start)
+    if indent is None or not part.ends_line(end) or re.match(r"elif\b", part.text[start:end]):
+        raise CannotEdit("It needs a line of its own, and the statement has none.")
+    whole = Kept(start, part.line_end(end))
+    pieces = joined([*before, (whole,), *after], part.newline + indent)
+    return Splice(whole.start, whole.end, pieces, depth_of(statement) - 1)
+
+
+def under_condition(part: Part, call: ast.AST, condition: Pieces) -> Splice:
+    statement = statement_of(call)
+    start, end = part.span(statement)
+    if parent_of(call) is not statement or not isinstance(statement, ast.Expr):
+        raise CannotEdit("Its result is used.")
+    if not is_alone(part, statement) or end > part.line_end(start):
+        raise CannotEdit("It needs an `if`, and the statement is not one line of its own.")
+    indent = part.indent_before(start) or ""
+    inner = indent + ("\t" if "\t" in indent else "    ")
+    pieces = ("if ", *condition, f":{part.newline}{inner}", Kept(start, end))
+    return Splice(start, end, pieces, depth_of(statement))
+
+
+def lost_comments(part: Part, splices: Sequence[Splice]) -> list[Pieces]:
+    def is_lost(start: int, splice: Splice) -> bool:
+        is_kept = any(kept.start <= start < kept.end for kept in splice.kept)
+        return splice.start <= start < splice.end and not is_kept
+
+    lost = [span for span in part.comments if any(is_lost(span[0], one) for one in splices)]
+    return [(part.text[start:end],) for start, end in lost]
