@@ -9,6 +9,8 @@ from typing import Any
 
 WATCH_VARIABLE = "TORCHMATRIX_WATCH"
 EAGER_VARIABLE = "TORCH_COMPILE_DISABLE"  # `torch.compile` wraps a model, but compiles nothing
+# While this file lies beside a trace's record, the leader may still add to that record.
+STILL_LEADING = "still-leading"
 
 
 @functools.lru_cache(maxsize=None)

@@ -37,6 +37,7 @@ class Training:
     sums_up: bool = False
     is_quiet: bool = False  # it writes its results into a file
     recorded: set = field(default_factory=set)
+    is_shared = False
 
     def explain(self):
         old, new = self._run(OLD, None), self._run(NEW, None)

@@ -14,6 +14,7 @@ import contextlib
 import itertools
 import math
 import re
+import threading
 from collections import Counter, deque
 from typing import Any, NamedTuple
 
@@ -76,20 +77,31 @@ class CallComparer(Recording):
         super().__init__(scene, process)
         self._queues: dict[tuple[Any, ...], deque[dict[str, Any]]] = {}
         self._windows: list[list[float]] = []
-        records = self.record.read()
-        for entry in records:
-            if "opens" in entry:
-                self._windows.append([entry["opens"], math.inf])
-            elif "closes" in entry:
-                self._windows[-1][1] = entry["closes"]
-        for record in sorted((r for r in records if "index" in r), key=lambda r: r["index"]):
-            self._queues.setdefault(_key(record), deque()).append(record)
-        self._strays = Strays([record for record in records if "index" in record])
+        self._growing, self._first_unread_step = self.record.as_it_grows(), 0.0
+        self._reading = threading.Lock()
+        self._strays = Strays()
         self._reports: Counter[tuple[Any, ...]] = Counter()
         self._last_error = 0
         self._rounding = 0.0  # of the coarsest type that the run has computed in
 
+    def _read_through(self, step: int) -> None:
+        with self._reading:
+            while step >= self._first_unread_step:
+                entries, reached = next(self._growing)
+                for entry in entries:
+                    if "opens" in entry:
+                        self._windows.append([entry["opens"], math.inf])
+                    elif "closes" in entry:
+                        self._windows[-1][1] = entry["closes"]
+                records = [entry for entry in entries if "index" in entry]
+                for record in sorted(records, key=lambda record: record["index"]):
+                    self._queues.setdefault(_key(record), deque()).append(record)
+                self._strays.expect(records)
+                self._first_unread_step = reached
+
     def is_open_at(self, step: int) -> bool:
+        if step >= self._first_unread_step:
+            self._read_through(step)
         begun = bisect.bisect(self._windows, [step, math.inf, math.inf])
         start, end = self._windows[begun - 1] if begun else (math.inf, math.inf)
         return start <= step < max(end, start + 1)

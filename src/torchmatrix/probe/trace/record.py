@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import json
+import math
+import time
 from pathlib import Path
-from typing import Any
+from typing import Any, Iterator
 
 import torch
 
 from torchmatrix.probe.intercept.tensors import bytes_of, describe
 from torchmatrix.probe.lines import append_line
+from torchmatrix.probe.settings import STILL_LEADING
 
 
 class TensorFile:
@@ -46,6 +49,7 @@ class Record:
     def __init__(self, folder: Path, process: str) -> None:
         self._lines = folder / f"calls-{process}.jsonl"
         self.tensors = TensorFile(folder / f"tensors-{process}.bin")
+        self._offset = 0
 
     def clear(self) -> None:
         for path in (self._lines, self.tensors.path):
@@ -55,5 +59,24 @@ class Record:
         return append_line(self._lines, entry)
 
     def read(self) -> list[dict[str, Any]]:
-        lines = self._lines.read_bytes().split(b"\n")[:-1] if self._lines.exists() else []
+        """The lines that are new since it was last read."""
+        try:
+            with self._lines.open("rb") as file:
+                file.seek(self._offset)
+                lines = file.read().split(b"\n")[:-1]
+        except FileNotFoundError:
+            return []
+        self._offset += sum(len(line) + 1 for line in lines)
         return list(map(json.loads, lines))
+
+    def as_it_grows(self) -> Iterator[tuple[list[dict[str, Any]], float]]:
+        """More lines, with the first step that they lack. It waits for a leader that still runs."""
+        entries: list[dict[str, Any]] = []
+        while (self._lines.parent / STILL_LEADING).exists():
+            for entry in self.read():
+                entries.append(entry)
+                if "reached" in entry:
+                    yield entries, entry["reached"]
+                    entries = []
+            time.sleep(0.01)
+        yield entries + self.read(), math.inf

@@ -19,6 +19,7 @@ from torchmatrix.probe.trace.scene import Scene
 _MOST_TENSOR_BYTES = 10**9
 _MOST_LINE_BYTES = 40 * 10**6
 _MOST_SECONDS = 8
+_SECONDS_OF_LEAD = 0.05
 _MOST_USERS = 16  # of one piece of memory
 
 
@@ -53,6 +54,7 @@ class CallRecorder(Recording):
         self._is_in_window, self._window_began = False, _Spent(0, 0, 0.0)
         self._is_open, self._step, self._calls = False, 0, 0
         self._line_bytes, self._seconds = 0, 0.0
+        self._reached, self._reached_at = 1, 0.0
         self._users: dict[int, list[tuple[int, str]]] = {}  # the calls that used each memory
 
     def is_open_at(self, step: int) -> bool:
@@ -66,6 +68,8 @@ class CallRecorder(Recording):
         if is_wanted != self._is_open:
             self._mark("opens" if is_wanted else "closes", step)
         self._step = step
+        if step > self._reached and not self._stack:
+            self._let_follower_reach(step)
         return self._is_open
 
     def before(self, call: Call, site: dict[str, Any]) -> _Begun:
@@ -136,6 +140,12 @@ class CallRecorder(Recording):
         if not self._spans or step < self._spans[0][0]:
             return False
         return all(map(operator.le, self._spent, _ALLOWED_WITH_SPANS))
+
+    def _let_follower_reach(self, step: int) -> None:
+        """All the calls of earlier steps are written down."""
+        if time.monotonic() - self._reached_at > _SECONDS_OF_LEAD:
+            self._reached, self._reached_at = step, time.monotonic()
+            self.record.add({"reached": step})
 
     def _mark(self, event: str, step: int) -> None:
         self._is_open = event == "opens"

@@ -1,6 +1,6 @@
 """Run recorded calls on their own, to prove a difference and to write its reproducer.
 
-It takes three turns, each in a process of its own: `python -m ...replay FOLDER TURN`.
+It takes three turns, each of which waits for the one before: `python -m ...replay FOLDER TURN...`.
 
 1. The older build runs the trials that the host's questions call for, and stores what they show.
 2. The newer build runs them and compares. For each that differs it runs the smaller forms.
@@ -46,11 +46,15 @@ class Replay:
         self.folder, self.turn = folder, turn
         self._own = TensorFile(folder / f"turn{turn}.tensors")
         self._theirs = TensorFile(folder / f"turn{turn - 1}.tensors")
-        self._given = json.loads((folder / f"turn{turn - 1}.json").read_bytes())
+        while not (given := folder / f"turn{turn - 1}.json").exists():
+            time.sleep(0.01)
+        self._given = json.loads(given.read_bytes())
 
     def take_turn(self) -> None:
         answers = list([self._try, self._compare, self._prove][self.turn - 1]())
-        (self.folder / f"turn{self.turn}.json").write_text(json.dumps(answers))
+        partial = self.folder / f"turn{self.turn}.partial"
+        partial.write_text(json.dumps(answers))
+        partial.replace(partial.with_suffix(".json"))
 
     def _try(self) -> Iterator[dict[str, Any]]:
         for number, question in enumerate(self._given):
@@ -330,5 +334,6 @@ def _has_gradient(record: dict[str, Any]) -> bool:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    Replay(Path(sys.argv[1]), int(sys.argv[2])).take_turn()
+    for turn in sys.argv[2:]:
+        Replay(Path(sys.argv[1]), int(turn)).take_turn()
     os._exit(0)  # torch 1.8 can hang as it exits

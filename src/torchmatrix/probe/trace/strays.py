@@ -11,18 +11,22 @@ from torchmatrix.probe.intercept.call import Call
 
 
 class Strays:
-    """`records` are the leader's, in the order in which its calls ended."""
+    """Told of the leader's calls, and then of the follower's."""
 
-    def __init__(self, records: list[dict[str, Any]]) -> None:
+    def __init__(self) -> None:
         self._last_inner: dict[int, int] = {}
+        self._awaited: deque[dict[str, Any]] = deque()
+        self._met: set[int] = set()
+        self.count = 0
+        self._step_of_other_graph = -1
+
+    def expect(self, records: list[dict[str, Any]]) -> None:
+        """Those of some whole steps, in the order in which the calls ended."""
         latest = 0
         for record in records:
             latest = self._last_inner[record["index"]] = max(latest, record["index"])
         chosen = (r for r in records if r["is_chosen"] and r["kind"] != "hook")
-        self._awaited = deque(sorted(chosen, key=lambda record: record["index"]))
-        self._met: set[int] = set()
-        self.count = 0
-        self._step_of_other_graph = -1
+        self._awaited += sorted(chosen, key=lambda record: record["index"])
 
     def meet(self, record: dict[str, Any]) -> None:
         """The follower makes this call too."""

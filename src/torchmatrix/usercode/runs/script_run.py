@@ -32,6 +32,7 @@ class ScriptRun:
     pids: set[str] = field(default_factory=set)
     lookalikes: set[str] = field(default_factory=set)  # its own lines that begin as torch's do
     has_torchs_logs: bool = False
+    is_second_try: bool = False  # the first hung as it exited
     steps: dict[str, list[Block]] = field(default_factory=dict)  # each process's light log
     events: dict[str, bytes] = field(default_factory=dict)  # if its calls were recorded
     files: dict[str, Written] = field(default_factory=dict)  # in the order of writing

@@ -156,7 +156,7 @@ def run_to_an_exit(
         return run_once(script, launcher, engine.store, recording)
     except _StuckAtExit as stuck:
         engine.progress.note(f"{launcher.environment.build}: {stuck}; it runs once more")
-        return run_once(script, launcher, engine.store, recording)
+        return replace(run_once(script, launcher, engine.store, recording), is_second_try=True)
 
 
 def run_once(

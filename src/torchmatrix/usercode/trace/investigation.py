@@ -1,5 +1,6 @@
 """From two runs that differ to their causes: record, follow, replay, and judge what is left."""
 
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Iterator
@@ -13,9 +14,9 @@ from torchmatrix.usercode.runs.steps import first_jump, has_steps
 from torchmatrix.usercode.trace import wording
 from torchmatrix.usercode.trace.divergence import Divergence, Explanation, show_call, show_place
 from torchmatrix.usercode.trace.events import CallReport, HookCall
-from torchmatrix.usercode.trace.lab import Lab
+from torchmatrix.usercode.trace.lab import Lab, beside
 from torchmatrix.usercode.trace.lockstep import ENDING, Blame, Lockstep
-from torchmatrix.usercode.trace.matching import add_causes, once_per_cause
+from torchmatrix.usercode.trace.matching import add_causes, known_findings, once_per_cause
 from torchmatrix.usercode.trace.own_lines import branch_behind, error_in
 from torchmatrix.usercode.trace.proofs import Replayed, proven, replay
 from torchmatrix.usercode.trace.suspects import first_sign, is_behind_error, latent_suspect, nearest
@@ -35,10 +36,12 @@ def investigate(lab: Lab, rules: Rules, old: ScriptRun, new: ScriptRun) -> Expla
         return None
     with lab.runner.engine.store.scratch() as folder:
         lockstep = Lockstep(lab, rules, old, new, folder)
+        check = functools.partial(known_findings, lab, old.build, new.build)
         try:
-            lockstep.run()
-            explanation = _Inquiry(lockstep, is_alike).explanation()
-            add_causes(lab, old.build, new.build, explanation.divergences)
+            with beside(check, starts_now=lab.is_shared and not is_alike) as known:
+                lockstep.run()
+                explanation = _Inquiry(lockstep, is_alike).explanation()
+                add_causes(explanation.divergences, known)
             explanation.divergences = once_per_cause(explanation.divergences)
             return explanation
         except CannotMeasure as error:

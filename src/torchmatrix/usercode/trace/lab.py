@@ -1,12 +1,14 @@
 """Run one program again on the builds that have run it, with the recorder's settings."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from torchmatrix import processes
 from torchmatrix.builds.build import Build
 from torchmatrix.corpus.firings import Firing
+from torchmatrix.environments.engine import threads
 from torchmatrix.errors import CannotMeasure
 from torchmatrix.usercode.check.watched_run import run_watched
 from torchmatrix.usercode.launch.launcher import Launcher
@@ -19,6 +21,8 @@ from torchmatrix.usercode.runs.script_runner import Script, run_to_an_exit
 _TIME_FOR_RECORDING = 180
 _TIME_FOR_A_REPLAY = 600
 
+Outcome = TypeVar("Outcome")
+
 
 @dataclass(frozen=True)
 class Lab:
@@ -26,6 +30,11 @@ class Lab:
 
     runner: Runner[Any]
     script: Script
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether the program's runs may go side by side."""
+        return self.runner.workspace.turns.are_shared
 
     def run(self, build: Build, doing: str, settings: Mapping[str, Any]) -> ScriptRun:
         script = replace(
@@ -63,3 +72,10 @@ class Lab:
                 raise CannotMeasure(f"its replay failed: {processes.last_line(str(ended.stderr))}")
 
         self.runner.on(build, "replaying calls on their own", run)
+
+
+@contextlib.contextmanager
+def beside(action: Callable[[], Outcome], *, starts_now: bool) -> Iterator[Callable[[], Outcome]]:
+    """Gives a way to ask for the outcome. Unless it `starts_now`, the action waits to be asked."""
+    with threads(1) if starts_now else contextlib.nullcontext() as pool:
+        yield pool.submit(action).result if pool else action

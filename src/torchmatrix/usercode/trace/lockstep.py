@@ -1,5 +1,6 @@
 """Run the newer build in step with the older one's record, until no symptom is left to explain."""
 
+import functools
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,11 +8,12 @@ from typing import Any, NamedTuple
 
 from torchmatrix.changes.coverage import Omission
 from torchmatrix.errors import CannotMeasure
+from torchmatrix.probe.settings import STILL_LEADING
 from torchmatrix.usercode.runs.comparison import Rules, ends_alike
 from torchmatrix.usercode.runs.script_run import ScriptRun, show_ending
 from torchmatrix.usercode.runs.steps import Jump, first_jump, first_other_pattern
 from torchmatrix.usercode.trace.events import CallReport, Events, read_events
-from torchmatrix.usercode.trace.lab import Lab
+from torchmatrix.usercode.trace.lab import Lab, beside
 from torchmatrix.usercode.trace.output_steps import OutputSteps, Spans
 
 SymptomKey = tuple[str, ...]
@@ -91,8 +93,8 @@ class Lockstep:
                 windows.setdefault(process, {1}).add(max(1, jump.after))
                 # A block may be longer than a window, and then the next round needs its very step.
                 self._closely.append([jump.after, jump.step])
-            self._lead({process: sorted(starts) for process, starts in windows.items()}, spans)
-            self.followed = self._follow(self._taken_over)
+            starts = {process: sorted(steps) for process, steps in windows.items()}
+            self.followed = self._lead_and_follow(starts, spans)
             self._experiment()
             partings = self._partings(self.leader, self.followed.run, self.record)
             is_recurring = self.blames or any(
@@ -128,27 +130,39 @@ class Lockstep:
         is_lacking = self._has_leftovers and output.first_uncompared(self.record, output.every_step)
         return output.every_step if is_lacking else spans
 
-    def _lead(self, windows: dict[str, list[int]], spans: Spans) -> None:
+    def _lead_and_follow(self, windows: dict[str, list[int]], spans: Spans) -> Followed:
+        """Where runs may go side by side, the follower keeps a step behind the leader."""
         for path in self.folder.iterdir():
             path.unlink()
         settings = {"role": "lead", "windows": windows, "spans": spans, **self._shared_settings()}
-        self.leader = self.lab.run(self.old.build, "recording its calls", settings)
-        self.record = read_events(self.leader.events)
-        if ends_alike(self.leader, self.old):
-            return
+        follow = functools.partial(self._run_follower, self._taken_over)
+        (self.folder / STILL_LEADING).touch()
+        with beside(follow, starts_now=self.lab.is_shared) as follower:
+            self.leader = self.lab.run(self.old.build, "recording its calls", settings)
+            (self.folder / STILL_LEADING).unlink()
+            self.record = read_events(self.leader.events)
+            if ends_alike(self.leader, self.old) and not self.leader.is_second_try:
+                return self._with_symptoms(follower())
+        if ends_alike(self.leader, self.old):  # it wrote its record anew under the follower
+            return self._follow(self._taken_over)
         if not self._functions:
             raise CannotMeasure(f"with its calls recorded it {show_ending(self.leader)}")
         reason = f"with them intercepted it {show_ending(self.leader)}"
         self.holes.append(Omission("calls of functions", reason))
         self._functions = False
-        self._lead(windows, spans)
+        return self._lead_and_follow(windows, spans)
 
     def _follow(self, taken_over: list[str]) -> Followed:
+        return self._with_symptoms(self._run_follower(taken_over))
+
+    def _run_follower(self, taken_over: list[str]) -> ScriptRun:
         error = self.new.observation.get("error") if not ends_alike(self.old, self.new) else None
         settings = {"role": "follow", "take_over": taken_over, "fatal": error and error["type"]}
-        run = self.lab.run(
+        return self.lab.run(
             self.new.build, "following those calls", settings | self._shared_settings()
         )
+
+    def _with_symptoms(self, run: ScriptRun) -> Followed:
         events = read_events(run.events)
         symptoms: dict[SymptomKey, CallReport | None] = {}
         for report in events.reports:

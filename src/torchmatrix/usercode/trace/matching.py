@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from torchmatrix.builds.build import Build
 from torchmatrix.changes.kinds import Kind
@@ -10,7 +10,7 @@ from torchmatrix.corpus.corpus import load_corpus
 from torchmatrix.corpus.firings import Firing
 from torchmatrix.corpus.triggers import load_triggers
 from torchmatrix.errors import CannotMeasure
-from torchmatrix.usercode.check.findings import findings_of
+from torchmatrix.usercode.check.findings import Finding, findings_of
 from torchmatrix.usercode.check.known import KnownChanges
 from torchmatrix.usercode.check.route import Measured, Route
 from torchmatrix.usercode.check.targets import Targets
@@ -24,23 +24,29 @@ _BORNE_OUT = ("error", "presence", "class", "requires_grad", "sharing", "callbac
 _PUBLISHED = Measured()
 
 
-def add_causes(lab: Lab, old: Build, new: Build, divergences: Sequence[Divergence]) -> None:
+def known_findings(lab: Lab, old: Build, new: Build) -> dict[Firing, Finding]:
     """Check the program on the older build, for the changes that lie between the two."""
-    found = [one for one in divergences if not one.is_suspect or one.aspect in _BORNE_OUT]
     route = Route.between(old.version, new.version, _PUBLISHED)
     firings: list[Firing] = []
-    if found and (causes := route.causes_in(_corpus())):
+    if causes := route.causes_in(_corpus()):
         with contextlib.suppress(CannotMeasure):  # a divergence stands without its cause
             firings = lab.check(old, _triggers().settings(causes))
     if not firings:
-        return
+        return {}
     targets = Targets(KnownChanges(_corpus(), _triggers(), route))
-    findings = {
+    return {
         finding.firing: finding
         for firing in firings
         for finding in findings_of([firing], targets)
         if finding.kind is not Kind.WARNING and not finding.guard
     }
+
+
+def add_causes(
+    divergences: Sequence[Divergence], known: Callable[[], dict[Firing, Finding]]
+) -> None:
+    found = [one for one in divergences if not one.is_suspect or one.aspect in _BORNE_OUT]
+    findings = known() if found else {}
     worst_first = sorted(findings, key=lambda firing: findings[firing].kind.rank)
     for divergence in found:
         if firing := firing_behind(divergence, found, worst_first):

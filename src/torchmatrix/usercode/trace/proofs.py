@@ -4,14 +4,18 @@ import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from torchmatrix.builds.build import Build
+from torchmatrix.errors import CannotMeasure
 from torchmatrix.masking import masked
 from torchmatrix.usercode.trace.divergence import Divergence
 from torchmatrix.usercode.trace.events import CallReport, Site
-from torchmatrix.usercode.trace.lab import Lab
+from torchmatrix.usercode.trace.lab import Lab, beside
+
+_REPLAY = "torchmatrix.probe.trace.replay"
 
 
 class Proof(msgspec.Struct):
@@ -57,11 +61,8 @@ def replay(
     ]
     answers = [Replayed() for _ in reports]
     (folder / "turn0.json").write_text(json.dumps(questions))
-    for turn, build in enumerate([*builds, builds[0]], start=1):
-        if not json.loads((folder / f"turn{turn - 1}.json").read_bytes()):
-            return answers
-        lab.run_module(build, "torchmatrix.probe.trace.replay", str(folder), str(turn))
-    for entry in json.loads((folder / "turn3.json").read_bytes()):
+    take_turns = _side_by_side if lab.is_shared else _one_by_one
+    for entry in take_turns(lab, builds, folder) if questions else ():
         answer = answers[entry["number"]]
         if "site" in entry:
             entry["site"]["process"] = reports[entry["number"]][0].process
@@ -69,6 +70,38 @@ def replay(
         else:
             answer.agrees |= entry["agrees"]
     return answers
+
+
+def _one_by_one(lab: Lab, builds: tuple[Build, Build], folder: Path) -> list[Any]:
+    for turn, build in enumerate([*builds, builds[0]], start=1):
+        lab.run_module(build, _REPLAY, str(folder), str(turn))
+        if not (answers := _answers(folder, turn)):
+            break
+    return answers
+
+
+def _side_by_side(lab: Lab, builds: tuple[Build, Build], folder: Path) -> list[Any]:
+    """Importing torch takes longer than the turns do, so each build does that once, and at once."""
+
+    def take(build: Build, *turns: int) -> CannotMeasure | None:
+        try:
+            lab.run_module(build, _REPLAY, str(folder), *map(str, turns))
+        except CannotMeasure as error:
+            empty = folder / f"turn{turns[0]}.empty"
+            empty.write_text("[]")
+            empty.replace(empty.with_suffix(".json"))  # or the other build would wait for ever
+            return error
+        return None
+
+    with beside(lambda: take(builds[1], 2), starts_now=True) as newer:
+        error = take(builds[0], 1, 3) or newer()
+    if error:
+        raise error
+    return _answers(folder, 3)
+
+
+def _answers(folder: Path, turn: int) -> list[Any]:
+    return list(json.loads((folder / f"turn{turn}.json").read_bytes()))
 
 
 def proven(divergence: Divergence, proof: Proof | None = None) -> Divergence:
