@@ -11,7 +11,7 @@ import pytest
 from own_code import json_of, write
 from support import NEWEST, OLDEST, ROOT, torchmatrix
 
-TRACE = ["--trace", "--torch", f"{OLDEST},{NEWEST}", "--jobs", 2]
+TRACE = ["--trace", "--torch", f"{OLDEST},{NEWEST}"]
 EXPLAINED = [{"before": OLDEST, "after": NEWEST, "whole": True}]
 MARKUP = '<script>alert("&")</script>'
 
