@@ -5,6 +5,8 @@
 import pytest
 from own_code import change_between, changes_between, made_up_run
 
+from torchmatrix.changes.kinds import Kind
+from torchmatrix.usercode.runs.comparison import Rules
 from torchmatrix.usercode.runs.steps import Block
 from torchmatrix.usercode.script.numbers import numbers_of
 from torchmatrix.usercode.trace.divergence import Divergence, Explanation
@@ -73,3 +75,11 @@ def test_the_numbers_agree_only_as_far_as_was_shown(old, new, is_drift, words):
 
     found = numbers_of(run("1.13.1", old), run("2.0.0", new), Explanation(is_whole=is_drift))
     assert found.sentence == f"Losses, gradients and weights {words} (1.13.1 and 2.0.0)."
+
+
+def test_another_repr_is_still_wording_beside_drift():
+    old = made_up_run("1.13.1", "Linear(in_features=2)\nloss 0.501")
+    new = made_up_run("2.0.0", "Linear(in_features=2, bias=True)\nloss 0.509")
+    drifted = made_up_run("2.0.0", "Linear(in_features=2)\nloss 0.509")
+    assert Rules([old, new]).kind(old, new, with_output=False) is Kind.WORDING
+    assert Rules([old, drifted]).kind(old, drifted, with_output=False) is None

@@ -13,9 +13,10 @@ from own_code import change_between, json_of, made_up_run, standin_pythons, writ
 
 from torchmatrix.probe.saved.arrays import numbers_in
 from torchmatrix.probe.saved.listing import contents
-from torchmatrix.usercode.launch.results import InPlace, is_result
+from torchmatrix.usercode.launch.results import InPlace, Result, is_result
 from torchmatrix.usercode.runs.comparison import Rules
 from torchmatrix.usercode.runs.file_names import FileNames
+from torchmatrix.usercode.runs.reading import read_results
 from torchmatrix.usercode.runs.values import differences
 from torchmatrix.usercode.runs.written import Values, Written
 
@@ -93,6 +94,16 @@ def test_files_written_in_place_are_compared_by_what_each_run_added(two, how):
     report = json_of("run", write("s.py", source), *two, *how)
     assert [change["files"] for change in report["changes"]] == [["out/result.txt"]]
     assert report["coverage"]["full"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_text_is_read_however_it_was_saved(encoding, tmp_path):
+    text, binary = tmp_path / "log.csv", tmp_path / "raw"
+    text.write_bytes("café,0.5\r\n".encode(encoding))
+    binary.write_bytes(b"header \x89\x01")
+    found = read_results([Result(path, path) for path in (text, binary)], None, tmp_path)
+    assert found["log.csv"].text.startswith("caf") and found["log.csv"].text.endswith(",0.5\r\n")
+    assert found["raw"].text is None
 
 
 def test_a_file_that_no_run_touched_is_not_written(tmp_path):

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import psutil
 
+from torchmatrix.usercode.launch.patience import processes_below
+
 _NOT_ITS_OWN = re.compile(r"socket:|/dev/(?!null|zero|u?random|shm/|tty|pts/)")  # a GPU, say
 
 
@@ -26,10 +28,8 @@ class Footprint:
         return sum(self._cpu_seconds.values()) / (time.monotonic() - self._started)
 
     def look_below(self, warden: int) -> None:
-        members, memory = [], 0
-        with contextlib.suppress(psutil.Error):
-            members = [] if self.must_run_alone else psutil.Process(warden).children(recursive=True)
-        for process in members:
+        memory = 0
+        for process in () if self.must_run_alone else processes_below(warden):
             with contextlib.suppress(psutil.Error, OSError):
                 memory += process.memory_info().rss
                 self._cpu_seconds[process.pid] = sum(process.cpu_times()[:2])

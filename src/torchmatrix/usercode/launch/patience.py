@@ -41,6 +41,12 @@ def after_last(mark: Path, seconds: float) -> Question:
     return is_overdue
 
 
+def processes_below(warden: int) -> list[psutil.Process]:
+    with contextlib.suppress(psutil.Error):
+        return psutil.Process(warden).children(recursive=True)
+    return []
+
+
 class Family:
     """The processes of one run, below its warden."""
 
@@ -77,10 +83,8 @@ class Family:
 
     def _idle_seconds(self) -> dict[int, float]:
         now = self._looked = time.monotonic()
-        idle, members = {}, []
-        with contextlib.suppress(psutil.Error):
-            members = psutil.Process(self._warden).children(recursive=True)
-        for process in members:
+        idle = {}
+        for process in processes_below(self._warden):
             with contextlib.suppress(psutil.Error):
                 used = sum(process.cpu_times()[:2])
                 since, before = self._work.setdefault(process.pid, (now, used))

@@ -9,6 +9,7 @@ from pathlib import Path
 import psutil
 
 from torchmatrix.probe.settings import WATCH_VARIABLE
+from torchmatrix.usercode.launch.patience import processes_below
 
 _PYTHON = re.compile(r"(?i)(python|pypy)[\d.]*[tw]?(\.exe)?")
 _WITH_A_VALUE = re.compile(r"-\w*?[WX]|--check-hash-based-pycs")
@@ -22,10 +23,7 @@ class Unwatched:
         self.found: dict[tuple[str, ...], str] = {}  # by the command, why it is not watched
 
     def look_below(self, warden: int) -> None:
-        members = []
-        with contextlib.suppress(psutil.Error):
-            members = psutil.Process(warden).children(recursive=True)
-        for process in members:
+        for process in processes_below(warden):
             with contextlib.suppress(psutil.Error, OSError):
                 self._look_at(process)
 

@@ -1,8 +1,10 @@
 """Read the files that a run wrote, before its copy is removed."""
 
+import codecs
 import contextlib
 import json
 import os
+import re
 import zlib
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,6 +15,7 @@ import msgspec
 
 from torchmatrix import processes
 from torchmatrix.probe.saved.formats import may_hold_values
+from torchmatrix.text import decode
 from torchmatrix.usercode.launch.capture import MOST_COMPARED
 from torchmatrix.usercode.launch.launcher import Launcher
 from torchmatrix.usercode.launch.results import Result
@@ -20,6 +23,7 @@ from torchmatrix.usercode.runs.written import Values, Written
 
 _MOST_TEXT = 4 * MOST_COMPARED  # of all files together
 _SECONDS_TO_READ = 600
+_CONTROL = re.compile(r"[\x00-\x07\x0e-\x1a]")
 
 
 class _Contents(msgspec.Struct):
@@ -66,9 +70,14 @@ def read_results(results: Sequence[Result], launcher: Launcher, folder: Path) ->
 
 
 def _as_text(content: bytes) -> str | None:
+    """Also in UTF-16, or in one of Windows's code pages if most of it is ASCII."""
+    text = decode(content)
     with contextlib.suppress(UnicodeDecodeError):
-        return None if b"\0" in content else content.decode()
-    return None
+        if not content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            content.decode()
+        return None if "\0" in text else text
+    is_mostly_ascii = 4 * len(content.decode("ascii", "ignore")) > 3 * len(content)
+    return text if is_mostly_ascii and not _CONTROL.search(text) else None
 
 
 def _contents(files: list[Path], launcher: Launcher, folder: Path) -> list[_Contents | None]:

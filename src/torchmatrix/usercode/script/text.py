@@ -91,7 +91,7 @@ def proof_of(change: ScriptChange, releases: Releases, reproducers: Reproducers)
 
 def closing_lines(findings: ScriptFindings) -> list[str]:
     has_wording = any(change.kind is Kind.WORDING for change in findings.changes)
-    hint = ["--all shows changes of wording too."] if has_wording else []
+    hint = ["Some wording differs; --all shows it."] if has_wording else []
     coverage = findings.coverage
     return [*findings.notes, *coverage.basis, *hint, coverage.verdict(findings.changes)]
 
