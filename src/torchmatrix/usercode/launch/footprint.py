@@ -20,6 +20,7 @@ class Footprint:
     must_run_alone: bool = False
     memory: int = 0  # at its peak
     _started: float = field(default_factory=time.monotonic)
+    _next_look: float = 0.0
     _cpu_seconds: dict[int, float] = field(default_factory=dict)
 
     @property
@@ -28,8 +29,11 @@ class Footprint:
         return sum(self._cpu_seconds.values()) / (time.monotonic() - self._started)
 
     def look_below(self, warden: int) -> None:
-        memory = 0
-        for process in () if self.must_run_alone else processes_below(warden):
+        now, memory = time.monotonic(), 0
+        if self.must_run_alone or now < self._next_look:
+            return
+        self._next_look = now + min((now - self._started) / 20, 1)  # looking is not free
+        for process in processes_below(warden):
             with contextlib.suppress(psutil.Error, OSError):
                 memory += process.memory_info().rss
                 self._cpu_seconds[process.pid] = sum(process.cpu_times()[:2])
