@@ -1,76 +1,17 @@
-import contextlib
-import io
-import itertools
 import os
-import pickletools
-import zipfile
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-import torch
-
 from torchmatrix.probe.check.marks import trigger, undetectable
 from torchmatrix.probe.check.questions import any_of, of_call, only_if
+from torchmatrix.probe.check.saving import contents_from, marked_safe
+from torchmatrix.probe.saved.contents import TAR, TORCHSCRIPT
 
-ALLOWED = ["collections OrderedDict", "collections Counter", "_codecs encode"]
-ALLOWED += [
-    f"{m} {name}" for m in ("builtins", "__builtin__") for name in ("set", "bytearray", "complex")
+ALLOWED = [
+    *("collections:OrderedDict", "collections:Counter", "_codecs:encode", "builtins:set"),
+    *("builtins:bytearray", "builtins:complex", "torch:*", "torch.cuda:*", "torch.*:_rebuild*"),
+    *("torch.*:_get_layout*", "torch.nn.parameter:Parameter", "torch.storage:*Storage"),
 ]
-ALLOWED += ["torch *", "torch.cuda *", "torch.* _rebuild*", "torch.* _get_layout*"]
-ALLOWED += [
-    "torch.nn.parameter Parameter",
-    "torch.storage UntypedStorage",
-    "torch.storage TypedStorage",
-]
-MOST_OPCODES = 500_000
-LEGACY_HEADERS = 3  # a magic number, a version and the system's sizes, each a pickle
-
-
-@contextlib.contextmanager
-def opened(file):
-    """The file at its start, or an empty one if reading would use it up."""
-    if isinstance(file, (str, os.PathLike)) and Path(file).is_file():
-        with Path(file).open("rb") as stream:
-            yield stream
-    elif isinstance(file, io.IOBase) and not file.closed and file.seekable():
-        start = file.tell()
-        try:
-            yield file
-        finally:
-            file.seek(start)
-    else:
-        yield io.BytesIO()
-
-
-def is_archive(stream):
-    start = stream.tell()
-    magic = stream.read(4)
-    stream.seek(start)
-    return magic == b"PK\x03\x04"
-
-
-def members_of(file):
-    with contextlib.suppress(OSError, zipfile.BadZipFile), opened(file) as stream:
-        if is_archive(stream):
-            return [name.partition("/")[2] for name in zipfile.ZipFile(stream).namelist()]
-    return []
-
-
-def opcodes_of(file):
-    """Those of the main pickle, which is read and never run. A broken file has none."""
-    broken = (OSError, ValueError, StopIteration, zipfile.BadZipFile)
-    with contextlib.suppress(*broken), opened(file) as stream:
-        if is_archive(stream):
-            archive = zipfile.ZipFile(stream)
-            stream = archive.open(next(n for n in archive.namelist() if n.endswith("/data.pkl")))
-        else:
-            for _ in range(LEGACY_HEADERS):
-                list(itertools.islice(pickletools.genops(stream), 100))
-        opcodes = itertools.islice(pickletools.genops(stream), MOST_OPCODES)
-        return [
-            (code.name, value) for code, value, _ in opcodes if code.name in ("PROTO", "GLOBAL")
-        ]
-    return []
 
 
 def leaves_weights_only_out(call):
@@ -101,21 +42,15 @@ def file_holds_more_than_weights(call):
     not on the allowed list, or has a pickle protocol above 3."""
     if not leaves_weights_only_out(call) or os.environ.get("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"):
         return None
-    if "constants.pkl" in members_of(call.given["f"]):
+    if not (contents := contents_from(call.given["f"])):
         return None
-    added = getattr(torch.serialization, "get_safe_globals", list)()
-    safe = {
-        entry[1] if isinstance(entry, tuple) else f"{entry.__module__}.{entry.__qualname__}"
-        for entry in added
-    }
-    for code, value in opcodes_of(call.given["f"]):
-        if code == "PROTO" and value > 3:
-            return f"the file has pickle protocol {value}"
-        if code == "GLOBAL" and not any(fnmatchcase(value, one) for one in ALLOWED):
-            name = value.replace(" ", ".").replace("__builtin__", "builtins")
-            if name not in safe:
-                return f"the file needs `{name}`"
-    return None
+    if contents.format == TAR:
+        return "the file is in torch's first format, a tar archive"
+    if contents.protocol > 3:
+        return f"the file has pickle protocol {contents.protocol}"
+    unusual = (name for name in contents.globals if not any(fnmatchcase(name, a) for a in ALLOWED))
+    names = (name.replace(":", ".") for name in unusual)
+    return next((f"the file needs `{name}`" for name in names if name not in marked_safe()), None)
 
 
 @trigger("load-defaults-to-weights-only", calls="torch.load", cases=["loading-torchscript-archive"])
@@ -130,7 +65,8 @@ def archive_is_loaded_by_default(call):
 @trigger("load-refuses-torchscript", calls="torch.load")
 def file_is_torchscript(call):
     """`torch.load` is given a TorchScript archive."""
-    return "constants.pkl" in members_of(call.given["f"]) and "the file is a TorchScript archive"
+    contents = contents_from(call.given["f"])
+    return contents and contents.format == TORCHSCRIPT and "the file is a TorchScript archive"
 
 
 @trigger("load-takes-weights-only", calls="torch.load")

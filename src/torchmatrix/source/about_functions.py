@@ -28,6 +28,13 @@ def uses_twice(function: Function, name: str) -> bool:
     return list(_names_used(function)).count(name) > 1
 
 
+def reads_attribute_of(function: Function, variable: str, name: str) -> bool:
+    """It has `variable.name`, and does not assign to it."""
+    attributes = (node for node in ast.walk(function) if isinstance(node, ast.Attribute))
+    own = [a for a in attributes if a.attr == name and getattr(a.value, "id", None) == variable]
+    return bool(own) and all(isinstance(one.ctx, ast.Load) for one in own)
+
+
 def uses_module(function: Function, module: str) -> bool:
     return any(f"{full_name(node)}.".startswith(f"{module}.") for node in ast.walk(function))
 

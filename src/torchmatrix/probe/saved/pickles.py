@@ -11,8 +11,8 @@ from typing import IO, Any, Callable
 
 from torchmatrix.probe.saved.arrays import Array, numpy_dtype, strides_of, width_of
 
-_OLD_FORMAT = 0x1950A86A20F9469CFC6C  # what torch.save wrote first, before it wrote archives
-_STORAGES = {
+OLD_FORMAT = 0x1950A86A20F9469CFC6C  # what torch.save wrote first, before it wrote archives
+STORAGES = {
     **{"Double": "float64", "Float": "float32", "Half": "float16", "BFloat16": "bfloat16"},
     **{"Long": "int64", "Int": "int32", "Short": "int16", "Char": "int8", "Byte": "uint8"},
     **{"Bool": "bool", "ComplexFloat": "complex64", "ComplexDouble": "complex128"},
@@ -58,7 +58,7 @@ class _Unpickler(pickle.Unpickler):
 
     def persistent_load(self, saved: Any) -> Array:
         _, kind, key, _, size, *_ = saved
-        dtype = self.dtypes[key] = _STORAGES[kind.__name__[: -len("Storage")]]
+        dtype = self.dtypes[key] = STORAGES[kind.__name__[: -len("Storage")]]
         return Array(dtype, [size], lambda: self._storage(key))
 
 
@@ -80,7 +80,7 @@ def load_pickle(file: IO[bytes]) -> Any:
         return _Unpickler(file, storage).load()
 
     first = load()
-    if first != _OLD_FORMAT:
+    if first != OLD_FORMAT:
         if file.read(1):
             raise ValueError("more follows the pickle")
         return first
