@@ -86,7 +86,7 @@ def audit(environment, names):
     unlisted = list(said.values()).count(None)
     return (
         f"{counts[True]} present, {counts[False]} absent, {unlisted} not listed; "
-        f"{len(wrong)} wrong {wrong[:20]}"
+        f"{len(wrong)} wrong {wrong}"
     )
 
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-from types import CodeType, ModuleType
-from typing import Any, Callable, Iterator
+import re
+import sys
+from pathlib import Path
+from typing import Any, Callable
 
 _NO_SUCH_NAME = "no_release_has_this_name"
 
@@ -23,26 +25,29 @@ def serves_any_name(fallback: Callable[[str], Any]) -> bool:
     return True
 
 
+def file_of(module: Any) -> str:
+    """A module that has put an object in its own place keeps the original as `m`."""
+    original = vars(module).get("m") if fallback_of(module) else None
+    return str(vars(original or module).get("__file__") or "")
+
+
 def candidates(module: Any, fallback: Callable[[str], Any]) -> list[str]:
-    """Every name that the fallback can know of: from its code, and from what that refers to."""
-    sources: list[Any] = [module]
+    """Every name that the fallback can know of: the words in its file, and what it can reach."""
+    sources: list[Any] = [module, *vars(module).values()]
     function = getattr(fallback, "__func__", fallback)
     if inspect.isfunction(function):
-        own = {**function.__globals__, **vars(module)}
-        sources += [function.__code__, *(own[n] for n in function.__code__.co_names if n in own)]
+        sources += [function.__globals__.get(name) for name in function.__code__.co_names]
+        sources += [function.__code__.co_consts, *function.__code__.co_consts]
         sources += [cell.cell_contents for cell in function.__closure__ or ()]
-    return sorted({name for one in sources for name in _names_in(one) if name.isidentifier()})
+    text = Path(file_of(module)).read_text("utf-8") if file_of(module).endswith(".py") else ""
+    sources += [re.findall(r"\w+", text), *map(sys.modules.get, re.findall(r"torch[\w.]+", text))]
+    unique = {id(source): source for source in sources}.values()
+    return sorted({name for one in unique for name in _names_in(one) if name.isidentifier()})
 
 
-def _names_in(source: Any) -> Iterator[str]:
-    if isinstance(source, str):
-        yield source
-    elif isinstance(source, CodeType):
-        yield from _names_in(source.co_consts)
-    elif isinstance(source, (dict, list, tuple, set, frozenset)):
-        for item in source:
-            if isinstance(item, (str, tuple, frozenset)):
-                yield from _names_in(item)
-    elif isinstance(source, ModuleType) or not callable(source):
-        with contextlib.suppress(Exception):
-            yield from dir(source)
+def _names_in(source: Any) -> list[str]:
+    if issubclass(type(source), (dict, list, tuple, set, frozenset)):
+        return [item for item in source if type(item) is str]
+    with contextlib.suppress(Exception):
+        return [] if callable(source) else dir(source)
+    return []

@@ -33,11 +33,14 @@ def list_build() -> dict[str, Row]:
     for name, module in _loaded().items():
         names.add_variables(name, module)
     files = list(modules.module_files(Path(torch.__path__[0])))
-    warned = modules.import_all(list(filter(modules.is_listed, files)))
+    warned, displaced = modules.import_all(list(filter(modules.is_listed, files)))
     loaded = _loaded()
     for name, module in loaded.items():
         names.add_module(name, module)
     listing = names.listing
+    for name, module in displaced.items():
+        for attribute in vars(module).keys() - rows.BOOKKEEPING:
+            listing.setdefault(f"{name}:{attribute}", Row(rows.ELSEWHERE))
     for name in sorted({*files, *filter(modules.is_ours, sys.modules)}):
         _add_importable(listing, name, warned.get(name))
         parent, _, last = name.rpartition(".")

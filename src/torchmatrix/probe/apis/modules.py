@@ -9,7 +9,8 @@ import os
 import sys
 import warnings
 from pathlib import Path
-from typing import Any, Iterator
+from types import ModuleType
+from typing import Any, Iterator, NamedTuple
 
 from torchmatrix.probe.apis.notices import is_deprecation, notice
 
@@ -59,9 +60,14 @@ def module_files(root: Path) -> Iterator[str]:
                 yield f"{package}.{stem}"
 
 
-def import_all(names: list[str]) -> dict[str, list[str]]:
-    """Import those that can be, and return the warning that each module's own body gave."""
-    warned: dict[str, list[str]] = {}
+class Imported(NamedTuple):
+    warned: dict[str, list[str]]  # the warning that a module's own body gave
+    displaced: dict[str, ModuleType]  # another module, which its name meant until it was imported
+
+
+def import_all(names: list[str]) -> Imported:
+    """Import those that can be."""
+    warned, displaced = imported = Imported({}, {})
 
     def note(message: Any, *_: Any, **__: Any) -> None:
         frame = inspect.currentframe()
@@ -76,7 +82,11 @@ def import_all(names: list[str]) -> dict[str, list[str]]:
         warnings.simplefilter("always")
         warnings.showwarning = note
         for name in names:
-            if name.rpartition(".")[0] in sys.modules:
+            parent, _, last = name.rpartition(".")
+            if parent in sys.modules:
+                other = vars(sys.modules[parent]).get(last)
+                if type(other) is ModuleType and name not in sys.modules:
+                    displaced[name] = other
                 with contextlib.suppress(Exception, SystemExit):  # it needs another package
                     importlib.import_module(name)
-    return warned
+    return imported

@@ -187,6 +187,4 @@ def _bound_elsewhere(name: str, module: Any) -> set[str]:
     if name == "torch._C" or name.startswith("torch._C."):
         stem = name.split(".")[2:] or ["__init__"]
         return syntax.declared_for_other_systems(Path(torch.__path__[0], "_C", f"{stem[0]}.pyi"))
-    # A module that has put an object in its own place keeps the original as `m`.
-    file = vars(vars(module).get("m", module) if lazy_names.fallback_of(module) else module)
-    return syntax.bound_under_conditions(file.get("__file__") or "")
+    return syntax.bound_under_conditions(lazy_names.file_of(module))
