@@ -12,8 +12,6 @@ from torchmatrix.cli.protecting import ProtectionOptions
 from torchmatrix.cli.records import Options, flag, option
 from torchmatrix.cli.stored import results_option
 from torchmatrix.display.output_folder import check_output
-from torchmatrix.sweep.apis import api_histories
-from torchmatrix.sweep.table import published_table
 from torchmatrix.text import count, printable
 from torchmatrix.usercode.check import github, text
 from torchmatrix.usercode.check.checking import Check
@@ -84,7 +82,6 @@ def run(options: CheckOptions) -> int:
         options.timeout,
         is_suite=options.pytest,
         may_look_back=options.to == "latest",
-        swept=api_histories(table) if (table := published_table()) else [],
     )
     if sys.stderr.isatty():
         note = f"Running {check.name} on torch {own} ({environment.python}), without its output."

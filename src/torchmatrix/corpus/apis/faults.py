@@ -21,16 +21,35 @@ class Fault:
     before: str | None = None  # None if no release is without it
     after: str = ""
 
+    @property
+    def advice(self) -> str:
+        if self.notice:
+            return f"{self.notice.category}: {self.notice.message}"
+        if self.kind is Kind.REMOVED:
+            return "Do without it, or use it only where `hasattr` finds it."
+        if self.error == "AttributeError":
+            return "Give the attribute another name, or define it in your own class."
+        if self.kind is Kind.SILENT:
+            return "Its signature is another there. Pass the argument by its name."
+        return "Its signature is another there, so the call will raise."
+
 
 def fault_of(
-    table: ApiTable, name: str, use: Use | None, start: str | None, target: str
+    table: ApiTable,
+    name: str,
+    use: Use | None,
+    start: str | None,
+    target: str,
+    *,
+    is_set: bool = False,
 ) -> Fault | None:
     """With no `use`, the name is only read or imported. With no `start`, nothing is compared."""
     start, target = start and start.partition("+")[0], target.partition("+")[0]
     old = table.look_up(name, start) if start else None
 
     def on(release: str) -> Fault | None:
-        return fault_between(name, use, old, table.look_up(name, release))
+        new = table.look_up(name, release)
+        return _of_assignment(name, old, new) if is_set else fault_between(name, use, old, new)
 
     if start == target or not (fault := on(target)):
         return None
@@ -60,6 +79,13 @@ def fault_between(name: str, use: Use | None, old: Api | None, new: Api) -> Faul
         return Fault(kind, name, what, "TypeError" if kind is Kind.BREAKS else None, parameter)
     if new.warns and (use or new.warns.when != "call") and not (old and old.warns):
         return Fault(Kind.WARNING, name, "warns on", notice=new.warns)
+    return None
+
+
+def _of_assignment(name: str, old: Api | None, new: Api) -> Fault | None:
+    if new.is_read_only and not (old and old.is_read_only):
+        what = "is assigned to, and is a read-only property on"
+        return Fault(Kind.BREAKS, name, what, "AttributeError")
     return None
 
 

@@ -25,7 +25,8 @@ class ReleaseApis:
     """The APIs of one release."""
 
     def __init__(self, sheet: Sheet, release: str) -> None:
-        self.sheet, self._release = sheet, release
+        self.sheet, self.release = sheet, release
+        self.origin = sheet.origins[release]
         self._places: dict[str, _Place | None] = {}
         self._apis: dict[str, Api] = {}
 
@@ -68,7 +69,7 @@ class ReleaseApis:
         return {one: api for one, api in found.items() if api.is_present}
 
     def names_in(self, scope: str) -> list[str]:
-        keys = self.sheet.listing(self._release, f"{scope}:")
+        keys = self.sheet.listing(self.release, f"{scope}:")
         return list(filter(None, (key.partition(":")[2] for key in keys)))
 
     def row(self, key: str) -> Row | None:
@@ -76,7 +77,7 @@ class ReleaseApis:
 
     def _at(self, key: str) -> _Place | None:
         if key not in self._places:
-            row = self.sheet.row(key, self._release)
+            row = self.sheet.row(key, self.release)
             self._places[key] = _Place(key, row) if row else None
         return self._places[key]
 
@@ -118,13 +119,19 @@ class ReleaseApis:
             found = self._in_class(scope, name) or self._in_metaclass(scope, name)
         elif kind == rows.INSTANCE:
             found = self._at(f"{scope}():{name}") or self._in_class(scope, name)
-            found = found or (None if self._at(f"{scope}():") else _UNKNOWN)
+            found = found or (None if self._knows_instances(scope) else _UNKNOWN)
         elif kind in (rows.VALUE, rows.ATTRIBUTE):
             return self._in_class(place.row.target, name) or _UNKNOWN
         else:
             return _UNKNOWN
         is_pythons = (name.startswith("__") and name.endswith("__")) or name in rows.BOOKKEEPING
         return found or (_UNKNOWN if is_pythons else None)
+
+    def _knows_instances(self, scope: str) -> bool:
+        """A tensor has only what its class has."""
+        return scope in ("torch.Tensor", "torch.nn.parameter.Parameter") or bool(
+            self._at(f"{scope}():")
+        )
 
     def _in_module(self, scope: str, name: str, following: str | None) -> _Place | None:
         module, found = self._at(f"{scope}:"), self._at(f"{scope}:{name}")
@@ -165,12 +172,11 @@ class ReleaseApis:
             place = self._at(place.row.target) or place
         row, name = place.row, place.key.replace(":", ".").removesuffix(".")
         called = self._constructor(name) if kind == rows.CLASS else row
-        is_native = bool(called.facts.get(rows.NATIVE))
         return Api(
             Presence.PRESENT,
             kind=kind,
             canonical=name,
-            signatures=tuple(Signature(tuple(s.split()), is_native) for s in called.signatures),
+            signatures=signatures_in(called),
             bases=(*row.facts.get(rows.BASES, ()), _OBJECT) if kind == rows.CLASS else (),
             is_read_only=bool(row.facts.get(rows.READ_ONLY)),
             type=row.target or None if kind in (rows.VALUE, rows.ATTRIBUTE) else None,
@@ -186,6 +192,10 @@ class ReleaseApis:
                 if found and not found.key.startswith(_OBJECT):
                     return found.row
         return _UNKNOWN.row
+
+
+def signatures_in(row: Row) -> tuple[Signature, ...]:
+    return tuple(Signature(tuple(one.split()), rows.NATIVE in row.facts) for one in row.signatures)
 
 
 def _scope(place: _Place) -> str:

@@ -8,7 +8,8 @@ means that there is none.
 
 import json
 import mmap
-from collections.abc import Iterator, Mapping
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from torchmatrix.probe.apis.rows import Row
@@ -38,6 +39,19 @@ class Sheet:
     def listing(self, release: str, prefix: str = "") -> dict[str, str]:
         texts = ((key, self._text_on(runs, release)) for key, runs in self.lines(prefix))
         return {key: text for key, text in texts if text}
+
+    def differences(
+        self, release: str, others: Sequence[str]
+    ) -> Iterator[tuple[str, str, set[str]]]:
+        """Every key, its row on `release`, and the rows of the others that are not the same."""
+        places = sorted(self._places[one] for one in others)
+        for key, runs in self.lines():
+            own, texts = self._text_on(runs, release), set()
+            ends = [*(first for first, _ in runs), len(self._places)]
+            for (first, text), end in zip([(0, ""), *runs], ends, strict=True):
+                if text != own and bisect_left(places, first) < bisect_left(places, end):
+                    texts.add(text)
+            yield key, own, texts
 
     def lines(self, prefix: str = "") -> Iterator[tuple[str, Runs]]:
         wanted = prefix.encode(errors="replace")

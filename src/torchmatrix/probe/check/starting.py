@@ -28,7 +28,7 @@ def start_watching(settings: dict[str, Any], folder: Path, places: Places) -> Ca
 
     def install(torch: Any) -> None:
         from torchmatrix.probe.check.scripted import watch_torchscript
-        from torchmatrix.probe.check.uses import use_listeners
+        from torchmatrix.probe.check.uses import Uses
         from torchmatrix.probe.check.watcher import Watcher, describe_fault
         from torchmatrix.probe.intercept.interceptor import interceptor
 
@@ -36,7 +36,7 @@ def start_watching(settings: dict[str, Any], folder: Path, places: Places) -> Ca
             entry = {"cause": "", "trigger": part, "at": None, "error": describe_fault(error)}
             journal.write({"fault": entry})
 
-        listeners = use_listeners(settings.get("apis", ()))
+        listeners = []
         for file in map(Path, settings["files"]):
             try:
                 listeners += load_listeners(file, set(settings["causes"]))
@@ -47,6 +47,8 @@ def start_watching(settings: dict[str, Any], folder: Path, places: Places) -> Ca
             interceptor().on_unseen.append(watcher.note_unseen)
             for name in list(watcher.listeners):
                 interceptor().watch(name, watcher.make)
+            if apis := settings.get("apis"):
+                Uses(apis["file"], watcher, report).mention(apis["words"])
             watch_torchscript(listeners, journal, places)
             torch.cuda._lazy_call(lambda: journal.write({"uses_cuda": True}))  # once it starts
         except Exception as error:

@@ -1,58 +1,120 @@
-"""Note how the program calls some APIs. The host knows whether that fits another release."""
+"""Note how the program uses the names that differ on a target. The host knows if that does harm.
+
+Thousands of names can differ, and each watched one costs a little. So a name is watched only once
+its word has turned up, in the project's files or in other code that imports torch.
+"""
 
 from __future__ import annotations
 
+import enum
 import functools
 import inspect
 import json
-from typing import Any, Sequence
+from pathlib import Path
+from types import CodeType, FrameType
+from typing import Any, Callable, Iterable, Iterator
 
-import torch
-
-from torchmatrix.probe.check.answers import Found
 from torchmatrix.probe.check.marks import USES, Listener
-from torchmatrix.probe.check.questions import of_call, only_if
-from torchmatrix.probe.intercept.call import Call
+from torchmatrix.probe.check.watcher import Watcher
+from torchmatrix.probe.importing import after_import
+from torchmatrix.probe.intercept import imports
+from torchmatrix.probe.intercept.call import Call, Watch
+from torchmatrix.probe.intercept.frames import (
+    OURS,
+    PROGRAM,
+    is_torchs,
+    module_of,
+    outwards,
+    programs_frames,
+    whose,
+)
+from torchmatrix.probe.intercept.interceptor import interceptor
 
 
-def use_listeners(apis: Sequence[str]) -> list[Listener]:
-    def use_of(call: Call) -> str | Found | None:
-        """As JSON: the API, the number of positional arguments, and the keywords."""
-        if call.is_torchs:
+class Uses:
+    """`file` is what corpus/apis/differences.py writes."""
+
+    def __init__(
+        self, file: str, watcher: Watcher, on_fault: Callable[[str, Exception], None]
+    ) -> None:
+        self._unwatched: dict[str, list[list[str]]] = json.loads(Path(file).read_bytes())
+        self._watcher, self._on_fault = watcher, on_fault
+        self._seen: set[CodeType] = set()
+        self._supplied: set[tuple[type, str]] = set()  # attributes that the program sets itself
+        imports.listeners.insert(0, self._hear_import)
+
+    def mention(self, words: Iterable[str]) -> None:
+        for word in words:
+            for how, module, path in self._unwatched.pop(word, ()):
+                if how == "import":
+                    self._watch(how, module, path, None)
+                else:
+                    after_import(module, functools.partial(self._watch, how, module, path))
+
+    def _hear_import(self, path: str, _: object, caller: FrameType) -> None:
+        self.mention(path.split("."))
+        for code in (frame.f_code for frame in programs_frames(caller)):
+            if code not in self._seen:
+                self._seen.add(code)
+                self.mention(_words_in(code))
+
+    def _watch(self, how: str, module: str, path: str, holder: Any) -> None:
+        *outer, last = path.split(".")
+        name = f"{module}.{path}" if how == "call" else f"{how} {module}.{path}"
+        if any("__setattr__" in vars(kind) for kind in type(holder).__mro__[:-2]):
+            return  # a module of settings, which takes no other class
+        for part in outer:
+            holder = vars(holder).get(part)
+            if not _takes_descriptors(holder):
+                return
+        is_new = name not in self._watcher.listeners
+        listener = Listener(USES, [name], self.use_of, is_after=how != "call")
+        self._watcher.listeners[name][listener.is_after].append(listener)
+        try:
+            if is_new and how == "import":
+                interceptor().watch(name, self._watcher.make)
+            elif is_new:
+                interceptor().watch_in(holder, last, Watch(name, self._watcher.make))
+        except Exception as error:
+            self._on_fault(name, error)
+
+    def use_of(self, call: Call) -> str | None:
+        """As JSON: how it is used, the API, the number of positional arguments, the keywords."""
+        how, _, api = call.name.rpartition(" ")
+        member = api.rpartition(".")[2]
+        if (call.error and how == "import") or not _is_programs(call):
             return None
-        api = call.name.rpartition(" ")[2]
-        if api != call.name:  # an import, which fails only if the API is missing
-            return None if call.error else json.dumps([api, None, []])
-        holder, found = _resolved(api)
-        has_owner = isinstance(holder, type) or isinstance(found, type)
-        if has_owner and not _is_its_own(call, holder, found):
-            return None
-        use = json.dumps([api, len(call.arguments) - has_owner, list(call.keywords)])
-        return only_if(use, of_call(call, "is_spelled", api)) if _has_alias(api, found) else use
-
-    return [Listener(USES, [api, f"import {api}"], use_of) for api in apis]
-
-
-@functools.lru_cache(maxsize=None)
-def _resolved(api: str) -> tuple[Any, Any]:
-    *path, name = api.split(".")[1:]
-    holder = functools.reduce(getattr, path, torch)
-    if isinstance(holder, type):
-        return holder, inspect.getattr_static(holder, name, None)
-    return holder, vars(holder).get(name)  # not what the watcher put on the module's class
+        has_owner = call.kind in ("method", "constructor")
+        if has_owner or (how in ("read", "set") and not inspect.ismodule(call.owner)):
+            kind = call.owner if isinstance(call.owner, type) else type(call.owner)
+            if how == "set":
+                self._supplied.add((kind, member))
+            elif (kind, member) in self._supplied:
+                return None
+            nearest = next(base for base in kind.__mro__ if is_torchs(base.__module__))
+            api = f"{nearest.__module__}.{nearest.__qualname__}"
+            api += "" if call.kind == "constructor" else f"().{member}"
+        if how:
+            return json.dumps([how, api, None, []])
+        return json.dumps([call.kind, api, len(call.arguments) - has_owner, list(call.keywords)])
 
 
-def _has_alias(api: str, found: Any) -> bool:
-    """`torch.autocast` is `torch.amp.autocast`, and a release may have only the first."""
-    *_, module, name = api.split(".")
-    return module != "torch" and isinstance(found, type) and vars(torch).get(name) is found
+def _is_programs(call: Call) -> bool:
+    """A layer's `forward` is the program's call if it called the layer."""
+    passing = ("torch.nn.modules.module",) if call.name.endswith(".forward") else ()
+    frames = (f for f in outwards(call.caller) if whose(f) is not OURS)
+    return next((whose(f) is PROGRAM for f in frames if module_of(f) not in passing), False)
 
 
-def _is_its_own(call: Call, holder: Any, found: Any) -> bool:
-    """A class is watched with its subclasses in torch, which have signatures of their own."""
-    kind = call.owner if isinstance(call.owner, type) else type(call.owner)
-    nearest = next(base for base in kind.__mro__ if base.__module__.partition(".")[0] == "torch")
-    if isinstance(found, type):
-        return nearest is found
-    name = call.name.rpartition(".")[2]
-    return inspect.getattr_static(nearest, name) is inspect.getattr_static(holder, name)
+def _takes_descriptors(kind: Any) -> bool:
+    is_plain = isinstance(kind, type) and not issubclass(kind, (enum.Enum, tuple))
+    return is_plain and bool(kind.__dictoffset__) and not kind.__module__.startswith("torch._C")
+
+
+def _words_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _words_in(constant)
+        elif isinstance(constant, str):  # as for `getattr`
+            yield constant

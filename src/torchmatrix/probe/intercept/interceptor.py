@@ -85,6 +85,10 @@ class Interceptor:
                 torch,
             )
 
+    def watch_in(self, holder: Any, name: str, watch: Watch) -> None:
+        """In a module or a class that is at hand. Only the program's uses are heard."""
+        self._follow(watch, False, [name], holder)
+
     def watch_method(self, holder: type, attribute: str, watch: Watch) -> None:
         """Only as `holder` has it, and not where a subclass has its own."""
         if (holder, attribute) not in self._methods:
@@ -158,6 +162,9 @@ class Interceptor:
         elif watch.name.startswith("read "):
             watch.kind = "read"
             self._attribute(holder, part).reads.append(watch)
+        elif watch.name.startswith("set "):
+            watch.kind = "read"
+            self._attribute(holder, part).writes.append(watch)
         elif holder is torch.Tensor:
             self._watch_tensors(part, watch, inside_torch)
         elif isinstance(holder, type):

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from packaging.version import Version
 
-from torchmatrix.changes.apis import ApiHistory
 from torchmatrix.corpus.corpus import Corpus, load_corpus
 from torchmatrix.corpus.triggers import Triggers, load_triggers
 from torchmatrix.environments.environment import Environment
@@ -15,19 +14,19 @@ from torchmatrix.environments.requirements import Requirements
 from torchmatrix.environments.store import Store
 from torchmatrix.source.notebooks import IPYTHON
 from torchmatrix.usercode.check.accepting import check_comments
-from torchmatrix.usercode.check.apis import ApiChanges
+from torchmatrix.usercode.check.apis import api_findings, api_settings
 from torchmatrix.usercode.check.findings import CheckFindings, Finding, coverage_of, findings_of
 from torchmatrix.usercode.check.known import KnownChanges
 from torchmatrix.usercode.check.looking_back import what_broke
 from torchmatrix.usercode.check.route import Route
-from torchmatrix.usercode.check.targets import Targets, needed_by_cases
+from torchmatrix.usercode.check.targets import Targets
 from torchmatrix.usercode.check.watched_run import PYTEST, WatchedRun, run_watched
 from torchmatrix.usercode.launch.launcher import launcher_for
 from torchmatrix.usercode.launch.programs import Command, Module, Notebook, Program
 from torchmatrix.usercode.launch.workspace import Workspace
 
-# The run if there was one, the changes on the route, all findings, and how many APIs were watched.
-_Seen = tuple[WatchedRun | None, KnownChanges, list[Finding], int]
+# The run if there was one, the changes on the route, all findings, and whether APIs were watched.
+_Seen = tuple[WatchedRun | None, KnownChanges, list[Finding], bool]
 
 
 @dataclass
@@ -42,7 +41,6 @@ class Check:
     max_steps: int | None = None
     timeout: float | None = None
     is_suite: bool = False
-    swept: Sequence[ApiHistory] = ()
     may_look_back: bool = False  # the user has named no release
     is_interrupted: bool = False
 
@@ -52,8 +50,7 @@ class Check:
 
     def run(self) -> CheckFindings:
         corpus, triggers = load_corpus(), load_triggers()
-        ids = {*corpus.causes, *(history.name for history in self.swept)}
-        ids |= {need.partition("(")[0] for case in corpus.cases.values() for need in case.needs}
+        ids = corpus.causes
         check_comments([str(self.program.file)] if self.program.file else [], ids)
         if self.may_look_back and self.route.targets == [self.route.start]:
             run, known, everything, apis = self._look_back(corpus, triggers)
@@ -80,25 +77,20 @@ class Check:
         run = self._watch(triggers.settings(self.route.to_all_older().causes_in(corpus)))
         known = KnownChanges(corpus, triggers, self.route)
         if run.has_failed:
-            return run, known, what_broke(run, self.route, corpus, triggers), 0
-        return run if run.is_interrupted else None, known, [], 0
+            return run, known, what_broke(run, self.route, corpus, triggers), False
+        return run if run.is_interrupted else None, known, [], False
 
     def _look_ahead(self, corpus: Corpus, triggers: Triggers) -> _Seen:
         settings = triggers.settings(self.route.causes_in(corpus))
         with ThreadPoolExecutor(1) as pool:  # the results are read while the program runs
             reading = pool.submit(KnownChanges, corpus, triggers, self.route)
-            # What a newer release lacks has a cause, so an upgrade need not wait for them.
-            needed = (
-                needed_by_cases(corpus, reading.result().builds) if self.route.goes_back else []
-            )
-            apis = ApiChanges(self.route, [*needed, *self.swept])
-            settings["apis"] = apis.names
-            run = self._watch(settings) if settings["causes"] or apis.names else None
+            settings["apis"] = apis = api_settings(self.route, self.program.file)
+            run = self._watch(settings) if settings["causes"] or apis else None
             known = reading.result()
         firings = run.firings if run else []
-        targets = Targets(known, self.swept, run.local_version if run else "")
-        everything = findings_of(firings, targets, apis.findings_of(firings, targets))
-        return run, known, everything, len(apis.names)
+        targets = Targets(known, run.local_version if run else "")
+        everything = findings_of(firings, targets, api_findings(firings, self.route, targets))
+        return run, known, everything, bool(apis)
 
     def _watch(self, settings: dict[str, object]) -> WatchedRun:
         store, wanted = Store(None), Requirements(self._lacking())

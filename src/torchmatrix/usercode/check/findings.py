@@ -10,6 +10,7 @@ from torchmatrix.changes.change import Change
 from torchmatrix.changes.coverage import Coverage, Omission
 from torchmatrix.changes.kinds import Kind
 from torchmatrix.changes.series import OnBuild
+from torchmatrix.corpus.apis.table import api_table
 from torchmatrix.corpus.corpus import Cause
 from torchmatrix.corpus.edits import Edit
 from torchmatrix.corpus.firings import Firing
@@ -162,7 +163,7 @@ def finding_at(
 
 
 def coverage_of(
-    name: str, route: Route, run: WatchedRun | None, known: KnownChanges, apis: int
+    name: str, route: Route, run: WatchedRun | None, known: KnownChanges, apis: bool
 ) -> Coverage:
     """There is no run if no trigger applies to the route."""
     coverage = Coverage()
@@ -173,13 +174,13 @@ def coverage_of(
         if run.was_watched:
             coverage.compared.append(f"the calls that {name} made{steps} on torch {route.own}")
         if run.was_watched and apis:
-            coverage.compared.append(f"whether they fit the {count(apis, 'API')} that change or go")
-        if run.was_watched and apis and route.goes_back:
-            reason = "an older release may not take one that this one does"
-            coverage.left_out.append(Omission("the arguments of functions in C++", reason))
+            coverage.compared.append("whether its names and arguments fit the table of APIs")
         coverage.holes += run.holes
         coverage.left_out += run.left_out
         _add_compiled_code(coverage, run, known)
+    if unlisted := [one for one in (route.start, *route.targets) if not api_table().of(one)]:
+        reason = "the table of APIs lacks that release"
+        coverage.left_out.append(Omission(f"the names and arguments of {unlisted[0]}", reason))
     if not route.is_own_measured:
         reason = f"{route.own} has no published results, and {route.start} is the nearest that has"
         coverage.holes.append(Omission(f"changes between {route.own} and {route.start}", reason))

@@ -14,11 +14,6 @@ from torchmatrix.usercode.check.watched_run import REST_OF_RUN, WHOLE_RUN
 
 _INDENT = 4
 _MOST_HOLES = 5
-_FOR_A_MISFIT = {
-    Kind.REMOVED: "Do without it, or use it only where `hasattr` finds it.",
-    Kind.BREAKS: "Its signature is another there, so the call will raise.",
-    Kind.SILENT: "Its signature is another there. Pass the argument by its name.",
-}
 
 
 def check_lines(findings: CheckFindings, *, everything: bool) -> Iterator[str]:
@@ -80,7 +75,7 @@ def where_in_library(finding: Finding) -> str:
 def details(findings: CheckFindings, finding: Finding, *, everything: bool) -> list[str]:
     about, example, route = finding.about, finding.example, findings.route
     if not (about and example):
-        return list(finding.advice) or [_FOR_A_MISFIT[finding.kind]]
+        return list(finding.advice)
     since = "" if finding.is_upgrade else f" (since {finding.label})"
     status = status_text(about) if everything else status_word(about)
     today = finding.before.build.version if finding.has_broken else route.start
