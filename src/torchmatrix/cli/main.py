@@ -26,7 +26,7 @@ _RUN_OWN_CODE = ("check", "run", "test", "bisect")
 
 COMMANDS = {
     "matrix": "run the cases on each build, and report what changes",
-    "check": "which known changes touch your code, from one run on your own torch",
+    "check": "what an upgrade does to your code: from its text, or from one run",
     "run": "run your script on each build, and group what it does",
     "test": "run your pytest suite on each build",
     "bisect": "find the first release on which your script differs",

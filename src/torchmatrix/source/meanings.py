@@ -97,7 +97,8 @@ class Super(Meaning):
 class _Outline(NamedTuple):
     """Of a class of the project."""
 
-    members: frozenset[str]
+    defined: frozenset[str]  # in its body
+    members: frozenset[str]  # those too that its objects are given
     lineage: list[Meaning | None]
 
 
@@ -132,6 +133,11 @@ class Meanings:
         """The class, the project's classes that it derives from, and their other bases."""
         return self._outline(own).lineage
 
+    def defines(self, own: OwnClass, member: str) -> bool:
+        """Whether the body of the class, or of a base in the project, has it."""
+        classes = (one for one in self.lineage(own) if isinstance(one, OwnClass))
+        return any(member in self._outline(one).defined for one in classes)
+
     def provider(self, holder: Meaning | None, member: str) -> Foreign | OwnClass | None:
         """The class of the project that gives an object this member, or else its base in torch."""
         if isinstance(holder, Instance) and isinstance(holder.of, Foreign):
@@ -155,15 +161,16 @@ class Meanings:
     def _outline(self, own: OwnClass) -> _Outline:
         if own not in _outlines:
             node = own.node
-            members = frozenset([*names_bound_in(node), *attributes_set_in(node)])
-            _outlines[own] = _Outline(members, [])  # for a cycle
+            defined = frozenset(names_bound_in(node))
+            members = defined.union(attributes_set_in(node))
+            _outlines[own] = _Outline(defined, members, [])  # for a cycle
             found: list[Meaning | None] = [own]
             for written in node.bases:
                 base = self.of(written.value if isinstance(written, ast.Subscript) else written)
                 inherited = self.lineage(base) if isinstance(base, OwnClass) else [base]
                 found = [*(one for one in found if one is None or one not in inherited), *inherited]
             kept = [one for one in found if getattr(one, "name", "") not in _ADD_NO_MEMBER]
-            _outlines[own] = _Outline(members, kept)
+            _outlines[own] = _Outline(defined, members, kept)
         return _outlines[own]
 
     def _work_out(self, node: ast.AST) -> Meaning | None:

@@ -54,6 +54,8 @@ def nodes_at(spot: Spot, call: str = "") -> list[ast.AST]:
 
 def spot_of(node: ast.AST, file: str) -> Spot:
     line, column, end_line, end_column = _extent(node)
+    if isinstance(node, ast.FunctionDef):  # its body is not meant
+        end_line, end_column = line, column + len(f"def {node.name}".encode())
     return Spot(file, line, end_line, column, end_column)
 
 
@@ -64,12 +66,19 @@ def span_at(spot: Spot, call: str = "") -> Span | None:
         text = lines[spot.line - 1].rstrip() if 0 < spot.line <= len(lines) else ""
         indent = len(text) - len(text.lstrip())
         return Span(spot.line, indent + 1, spot.line, len(text) + 1) if text else None
+    start, end = min(extent[:2] for extent in extents), max(extent[2:] for extent in extents)
+    return span_of(Spot(spot.file, start[0], end[0], start[1], end[1]))
 
-    def in_characters(line: int, column: int) -> tuple[int, int]:
+
+def span_of(spot: Spot) -> Span:
+    """Of a spot that has its columns."""
+    lines = lines_of(spot.file)
+
+    def in_characters(line: int, column: int | None) -> tuple[int, int]:
         return line, len(lines[line - 1].encode()[:column].decode(errors="ignore")) + 1
 
-    start, end = min(extent[:2] for extent in extents), max(extent[2:] for extent in extents)
-    return Span(*in_characters(*start), *in_characters(*end))
+    end = in_characters(spot.end_line or spot.line, spot.end_column)
+    return Span(*in_characters(spot.line, spot.column), *end)
 
 
 def statement_at(spot: Spot) -> range:

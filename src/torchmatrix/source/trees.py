@@ -16,6 +16,7 @@ from torchmatrix.source.text import path_and_cell, python_text
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 Node = TypeVar("Node", bound=ast.AST)
 
+_OUR_NAME = "torchmatrix"
 _MOST_KEPT = 1_200_000  # characters of source. A tree takes about 60 bytes for each
 _HOLD_NO_NODE = {"ctx", "op", "ops", "id", "attr", "arg", "asname", "type_comment", "type_ignores"}
 _FIELDS = {
@@ -35,6 +36,7 @@ class Parsed(NamedTuple):
     root: ast.Module | None
     faults: dict[str, str]  # why the file, or a cell, is not in it
     size: int = 0
+    may_accept: bool = False  # it holds our name, as a comment that accepts a finding does
 
 
 def tree_of(file: str) -> ast.Module | None:
@@ -47,7 +49,7 @@ def tree_of(file: str) -> ast.Module | None:
 def parsed(path: Path) -> Parsed:
     """The path is absolute. The trees that were last asked for are kept."""
     if path not in _kept:
-        _kept[path] = _notebook(path) if path.suffix == ".ipynb" else _module(path)
+        _kept[path] = _notebook(path) if path.suffix.lower() == ".ipynb" else _module(path)
         size = sum(one.size for one in _kept.values())
         while size > _MOST_KEPT and len(_kept) > 2:
             dropped = _kept.popitem(last=False)[1]
@@ -153,7 +155,7 @@ def parsed_module(text: str, path: Path) -> Parsed:
     tree = _parse(text)
     if isinstance(tree, str):
         return Parsed(None, {str(path): tree}, 100)
-    return Parsed(_link(tree, path), {}, len(text) + 1000)
+    return Parsed(_link(tree, path), {}, len(text) + 1000, _OUR_NAME in text.lower())
 
 
 def _notebook(path: Path) -> Parsed:
@@ -176,7 +178,7 @@ def parsed_cells(texts: list[str], path: Path) -> Parsed:
             vars(tree)["cell"], cells[number] = number, tree
     root = _link(ast.Module(list(cells.values()), []), path)  # type: ignore[arg-type]
     vars(root)["cells"] = cells
-    return Parsed(root, faults, sum(map(len, texts)) + 1000)
+    return Parsed(root, faults, sum(map(len, texts)) + 1000, _OUR_NAME in "".join(texts).lower())
 
 
 def without_magics(text: str) -> str:

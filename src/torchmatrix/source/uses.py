@@ -8,7 +8,7 @@ from enum import Enum
 
 from torchmatrix.source.meanings import Foreign, Instance, Meanings, OwnClass, OwnModule
 from torchmatrix.source.modules import star_imports
-from torchmatrix.source.names import assigned_to, binders_in, imported_name
+from torchmatrix.source.names import assigned_to, binders_in, bindings_of, imported_name
 from torchmatrix.source.trees import ancestry, nodes_of, parent_of, position_of, root_of
 
 _MAY_NAME = (ast.Name, ast.Attribute, ast.IfExp)
@@ -115,7 +115,9 @@ def _chain_from(start: ast.Name, meanings: Meanings) -> Use | None:
             return Use(base.name, node, role, call, is_sure=base.is_sure, root=base.name)
     if not isinstance(meaning, Foreign):
         return None
-    name = meaning.name
+    name = root = meaning.name
+    if not bindings_of(start) and name[: -len(start.id)] in star_imports(root_of(start)):
+        root = name.rpartition(".")[0]
     while True:
         match outer := parent_of(node):
             case ast.Attribute(attr=part):
@@ -125,7 +127,7 @@ def _chain_from(start: ast.Name, meanings: Meanings) -> Use | None:
             ):
                 pass
             case _:
-                return Use(name, node, *_role_of(node), is_sure=meaning.is_sure, root=meaning.name)
+                return Use(name, node, *_role_of(node), is_sure=meaning.is_sure, root=root)
         node, name = outer, f"{name}.{part}"
 
 

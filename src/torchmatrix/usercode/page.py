@@ -7,6 +7,7 @@ from torchmatrix.display.data import Json, to_json
 from torchmatrix.display.output_folder import write_output
 from torchmatrix.display.pages import asset_files, render
 from torchmatrix.probe.equality import warnings_of
+from torchmatrix.usercode.check import scan_text
 from torchmatrix.usercode.check import text as check_text
 from torchmatrix.usercode.excerpts import excerpt, excerpts, places_of
 from torchmatrix.usercode.runs.script_run import show_ending
@@ -26,6 +27,7 @@ def write_own_report(
         warnings_of=warnings_of,
         reproducers=reproducers,
         check_text=check_text,
+        scan_text=scan_text,
         excerpt=excerpt,
         excerpts=excerpts,
         places_of=places_of,

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from packaging.version import Version
 
@@ -19,7 +19,9 @@ from torchmatrix.usercode.check.findings import CheckFindings, Finding, coverage
 from torchmatrix.usercode.check.known import KnownChanges
 from torchmatrix.usercode.check.looking_back import what_broke
 from torchmatrix.usercode.check.route import Route
+from torchmatrix.usercode.check.settings import Settings
 from torchmatrix.usercode.check.targets import Targets
+from torchmatrix.usercode.check.unrun_lines import add_unrun_lines, files_of
 from torchmatrix.usercode.check.watched_run import PYTEST, WatchedRun, run_watched
 from torchmatrix.usercode.launch.launcher import launcher_for
 from torchmatrix.usercode.launch.programs import Command, Module, Notebook, Program
@@ -42,6 +44,7 @@ class Check:
     timeout: float | None = None
     is_suite: bool = False
     may_look_back: bool = False  # the user has named no release
+    settings: Settings = field(default_factory=Settings)
     is_interrupted: bool = False
 
     @property
@@ -52,13 +55,14 @@ class Check:
         corpus, triggers = load_corpus(), load_triggers()
         ids = corpus.causes
         check_comments([str(self.program.file)] if self.program.file else [], ids)
+        self.settings.check_accepted(corpus.causes)
         if self.may_look_back and self.route.targets == [self.route.start]:
             run, known, everything, apis = self._look_back(corpus, triggers)
         else:
             run, known, everything, apis = self._look_ahead(corpus, triggers)
         check_comments(sorted({f.own.file for f in (run.firings if run else []) if f.own}), ids)
         findings = [finding for finding in everything if not finding.guard]
-        return CheckFindings(
+        result = CheckFindings(
             name=self.name,
             python=str(self.environment.python),
             route=self.route,
@@ -71,6 +75,10 @@ class Check:
             confirmation=self._confirmation(findings, uses_cuda=bool(run and run.uses_cuda)),
             notes=self.workspace.notes("Install it yourself first."),
         )
+        if not self.is_interrupted:
+            add_unrun_lines(result, files_of(self.program, self.arguments, self.settings))
+        result.accept(self.settings.accept)
+        return result
 
     def _look_back(self, corpus: Corpus, triggers: Triggers) -> _Seen:
         """No release lies ahead, so all that there is to find is why the program fails."""

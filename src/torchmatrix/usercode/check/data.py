@@ -9,16 +9,20 @@ def check_data(findings: CheckFindings) -> Json:
     return {
         "script": findings.name,
         "python": findings.python,
-        "torch": route.own,
-        "from": route.start,
+        "torch": route.own if route.is_known else None,
+        "from": route.today,
         "to": route.targets,
         "findings": list(map(_finding_data, findings.found)),
         "accepted": list(map(_finding_data, findings.accepted)),
         "silenced": [_finding_data(one) | {"guard": one.guard} for one in findings.silenced],
+        "already_failing": list(map(_finding_data, findings.behind)),
+        "files_read": findings.files,
+        "declarable": findings.declarable or None,
         "known_changes": findings.total,
         "undetectable": [{"change": k, "reason": v} for k, v in findings.undetectable.items()],
         "confirm": findings.confirmation or None,
         "coverage": findings.coverage.as_data(),
+        **findings.more,
     }
 
 
@@ -28,6 +32,8 @@ def _finding_data(finding: Finding) -> Json:
         "at": finding.at,
         "span": span._asdict() if (span := finding.span) else None,
         **finding.as_data(),
+        "reached": list(finding.reached),
+        "advice": list(finding.advice),
         "certainty": finding.certainty.value,
         "library": firing.library,
         "call": firing.call,

@@ -1,7 +1,7 @@
 """From what the triggers found to the changes that touch a run, and what that rests on."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -47,6 +47,9 @@ class Finding(Change[str, OnBuild]):
     certainty: Certainty = Certainty.SEEN
     advice: Sequence[str] = ()  # what to say under it, if it has no `example`
     more: Json = field(default_factory=dict)  # further fields for its JSON
+    known_span: Span | None = None
+    line: str = ""  # all that the terminal says of it, if it is about no line of code
+    is_behind: bool = False  # it fails on today's release too
     is_counted = True
 
     @property
@@ -63,6 +66,8 @@ class Finding(Change[str, OnBuild]):
 
     @property
     def span(self) -> Span | None:
+        if self.known_span:
+            return self.known_span
         own, innermost = self.firing.own, self.firing.callers[:1]
         return own and span_at(own, self.firing.call if own in innermost else "")
 
@@ -80,16 +85,46 @@ class CheckFindings:
     """All that one check shows."""
 
     name: str
-    python: str
+    python: str | None  # None if nothing was run
     route: Route
     total: int  # the changes on the route
     undetectable: dict[str, str]
-    found: list[Finding]  # worst first
-    accepted: list[Finding]
-    silenced: list[Finding]
     coverage: Coverage
+    found: list[Finding] = field(default_factory=list)  # worst first
+    accepted: list[Finding] = field(default_factory=list)
+    silenced: list[Finding] = field(default_factory=list)
+    behind: list[Finding] = field(default_factory=list)
     confirmation: str = ""  # the command that runs the code on the real builds
     notes: list[str] = field(default_factory=list)
+    files: int = 0  # whose text was read
+    declarable: str | None = None  # for a range of targets. Empty if none is free of failures
+    more: Json = field(default_factory=dict)  # further fields for its JSON
+
+    def add(self, findings: Iterable[Finding]) -> None:
+        """Put each on its list. What a run has seen stays first."""
+        for finding in findings:
+            if finding.guard:
+                self.silenced.append(finding)
+            elif finding.is_accepted_in_code:
+                self.accepted.append(finding)
+            else:
+                (self.behind if finding.is_behind else self.found).append(finding)
+        for listed in (self.found, self.behind):
+            listed.sort(key=_order)
+
+    def accept(self, ids: Collection[str]) -> None:
+        self.accepted += [one for one in [*self.found, *self.behind] if one.case in ids]
+        self.found = [one for one in self.found if one.case not in ids]
+        self.behind = [one for one in self.behind if one.case not in ids]
+
+
+def _order(finding: Finding) -> tuple[int, bool, int, bool, str, str]:
+    """Common causes lead the possible ones, and what stops an import leads its kind."""
+    is_rare = finding.certainty is Certainty.POSSIBLE and finding.more.get("frequency") != "common"
+    is_later = not (finding.more.get("at_import") or finding.line)
+    place = re.sub(r"\d+", lambda number: number[0].zfill(9), finding.at)
+    sureness = list(Certainty).index(finding.certainty)
+    return sureness, is_rare, finding.rank, is_later, finding.case, place
 
 
 def place_of(firing: Firing) -> str:
@@ -178,12 +213,7 @@ def coverage_of(
         coverage.holes += run.holes
         coverage.left_out += run.left_out
         _add_compiled_code(coverage, run, known)
-    if unlisted := [one for one in (route.start, *route.targets) if not api_table().of(one)]:
-        reason = "the table of APIs lacks that release"
-        coverage.left_out.append(Omission(f"the names and arguments of {unlisted[0]}", reason))
-    if not route.is_own_measured:
-        reason = f"{route.own} has no published results, and {route.start} is the nearest that has"
-        coverage.holes.append(Omission(f"changes between {route.own} and {route.start}", reason))
+    route_omissions(route, coverage)
     if known.unmeasured:
         causes = ", ".join(at_most(sorted(known.unmeasured), 3))
         coverage.holes.append(Omission(causes, "a case of theirs has no published result"))
@@ -191,6 +221,15 @@ def coverage_of(
         changes = count(len(known.undetectable), "change")
         coverage.left_out.append(Omission(changes, "no trigger can detect them"))
     return coverage
+
+
+def route_omissions(route: Route, coverage: Coverage, *, needs_table: bool = False) -> None:
+    if unlisted := [one for one in (route.start, *route.targets) if not api_table().of(one)]:
+        what, reason = f"the names and arguments of {unlisted[0]}", "the table of APIs lacks it"
+        (coverage.holes if needs_table else coverage.left_out).append(Omission(what, reason))
+    if not route.is_own_measured:
+        reason = f"{route.own} has no published results, and {route.start} is the nearest that has"
+        coverage.holes.append(Omission(f"changes between {route.own} and {route.start}", reason))
 
 
 def _add_compiled_code(coverage: Coverage, run: WatchedRun, known: KnownChanges) -> None:

@@ -1,5 +1,6 @@
 """From which measured release to which others."""
 
+import contextlib
 import functools
 import re
 from dataclasses import dataclass, replace
@@ -50,6 +51,19 @@ class Measured:
             raise BadRequest(f"--to: {text.replace('no torch release matches', lack)}") from None
         return [str(release) for release in sorted({wish.releases[0] for wish in wishes})]
 
+    def release_named(self, name: str) -> str:
+        """What `--from` means. It may be a release that has no results."""
+        name = _PACKAGING.sub("", name.strip())
+        with contextlib.suppress(BadRequest):
+            if (
+                not any(sign in name for sign in "<>~!,")
+                and len(found := self.targets_of(name)) == 1
+            ):
+                return found[0]
+        if not re.fullmatch(r"\d+\.\d+(\.\d+)?((a|rc|\.dev)\d+)?", name):
+            raise BadRequest(f"--from: {name!r} is not one release; write it like 1.13.1")
+        return name
+
     def nearest(self, version: str) -> str:
         """The release itself, if it has results."""
         return str(nearest_release(Version(version), self.releases))
@@ -63,10 +77,20 @@ class Route:
     start: str  # `own`, or the nearest release that has results
     targets: list[str]  # oldest first
     measured: Measured
+    is_known: bool = True  # False if nothing says which release the user has
 
     @classmethod
     def between(cls, old: str, new: str, measured: Measured) -> "Route":
         return cls(old, measured.nearest(old), [measured.nearest(new)], measured)
+
+    @classmethod
+    def to(cls, targets: list[str], measured: Measured) -> "Route":
+        """From no release, so that all there is to find is what fails on the targets."""
+        return cls(targets[0], targets[0], targets, measured, is_known=False)
+
+    @property
+    def today(self) -> str | None:
+        return self.start if self.is_known else None
 
     def to_all_older(self) -> "Route":
         older = sorted(one for one in self.measured.releases if one < Version(self.start))
@@ -79,6 +103,12 @@ class Route:
     @property
     def words(self) -> str:
         first, last = self.targets[0], self.targets[-1]
+        if not self.is_known:
+            return (
+                f"on {first}"
+                if first == last
+                else f"on {len(self.targets)} releases ({first}–{last})"
+            )
         if first == last:
             return f"from {self.start} to {first}"
         return f"between {self.start} and {len(self.targets)} releases ({first}–{last})"

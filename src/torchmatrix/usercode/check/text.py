@@ -1,14 +1,17 @@
 """A check in words: for the terminal, and for its page."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 from packaging.version import Version
 
+from torchmatrix.changes.certainty import Certainty
 from torchmatrix.changes.kinds import Kind
 from torchmatrix.corpus.cause_text import status_text, status_word
 from torchmatrix.corpus.edits import Edit, price_of
 from torchmatrix.display.terminal import line
 from torchmatrix.text import at_most, count, printable
+from torchmatrix.usercode.check.dependencies.installed import library_of
 from torchmatrix.usercode.check.findings import CheckFindings, Finding
 from torchmatrix.usercode.check.watched_run import REST_OF_RUN, WHOLE_RUN
 
@@ -29,18 +32,21 @@ def check_lines(findings: CheckFindings, *, everything: bool) -> Iterator[str]:
     if findings.found:
         yield line()
     yield from map(line, gaps(findings))
-    if everything:
-        for finding in findings.accepted:
-            yield line(f"Accepted: {finding.at}: {headline(finding)}", style="quiet")
-        for finding in findings.silenced:
-            why = f"On {_reached(finding)}, this code {finding.guard}."
-            yield line(f"Silenced: {finding.at}: {headline(finding)}. {why}", style="quiet")
-        for name, reason in findings.undetectable.items():
-            yield line(f"Cannot be detected: {name}. {reason}", style="quiet")
+    yield from unreported(findings) if everything else ()
     yield from (line(text, style="quiet") for text in [*findings.notes, *basis(findings)])
     yield line(closing(findings, is_listed=everything))
     if findings.found and findings.confirmation:
         yield printable(f"To confirm on the real builds: {findings.confirmation}")
+
+
+def unreported(findings: CheckFindings) -> Iterator[str]:
+    for finding in findings.accepted:
+        yield line(f"Accepted: {finding.at}: {headline(finding)}", style="quiet")
+    for finding in findings.silenced:
+        why = f"On {_reached(finding)}, this code {finding.guard}."
+        yield line(f"Silenced: {finding.at}: {headline(finding)}. {why}", style="quiet")
+    for name, reason in findings.undetectable.items():
+        yield line(f"Cannot be detected: {name}. {reason}", style="quiet")
 
 
 def failures(findings: CheckFindings) -> list[str]:
@@ -55,13 +61,17 @@ def failures(findings: CheckFindings) -> list[str]:
     return at_most(texts, _MOST_HOLES)
 
 
-def gaps(findings: CheckFindings) -> list[str]:
+def gaps(findings: CheckFindings, *, everything: bool = False) -> list[str]:
     holes = dict.fromkeys(hole for hole in findings.coverage.holes if not hole.is_unmeasured)
-    return at_most([f"Not checked: {hole}." for hole in holes], _MOST_HOLES)
+    return at_most(
+        [f"Not checked: {hole}." for hole in holes], len(holes) if everything else _MOST_HOLES
+    )
 
 
 def headline(finding: Finding) -> str:
     how = f"{finding.kind} {'from' if finding.is_upgrade else 'before'}"
+    if finding.kind is Kind.REMOVED and finding.certainty is not Certainty.SEEN:
+        how = how.replace(Kind.REMOVED, Kind.BREAKS)
     if finding.has_broken or (finding.kind is Kind.FIXED and not finding.is_upgrade):
         how = "broke in"
     return f"{how} {finding.label} [{finding.case}] {finding.firing.what}"
@@ -69,7 +79,11 @@ def headline(finding: Finding) -> str:
 
 def where_in_library(finding: Finding) -> str:
     firing = finding.firing
-    return f"The call is in {firing.library}." if firing.at and firing.library else ""
+    if not (firing.at and firing.library) or finding.line:
+        return ""
+    package = library_of(Path(firing.callers[0].file)) if firing.callers else None
+    way_out = f" Upgrade {package}, and do not edit it." if package else ""
+    return f"The call is in {firing.library}.{way_out}"
 
 
 def details(findings: CheckFindings, finding: Finding, *, everything: bool) -> list[str]:
@@ -116,8 +130,9 @@ def basis(findings: CheckFindings) -> list[str]:
 def closing(findings: CheckFindings, *, is_listed: bool = True) -> str:
     """It says that nothing touches the run only if all of the run was checked."""
     route, coverage = findings.route, findings.coverage
-    touching = len({finding.case for finding in findings.found if finding.about})
-    misfits = len({finding.case for finding in findings.found if not finding.about})
+    seen = [finding for finding in findings.found if finding.certainty is Certainty.SEEN]
+    touching = len({finding.case for finding in seen if finding.about})
+    misfits = len({finding.case for finding in seen if not finding.about})
     changes = f"the {count(findings.total, 'change')} {route.words}"
     if broke := dict.fromkeys(one.label for one in findings.found if one.has_broken):
         sentences = [f"It fails on torch {route.own}, and broke in {' and '.join(broke)}."]
@@ -139,14 +154,22 @@ def closing(findings: CheckFindings, *, is_listed: bool = True) -> str:
     if misfits:
         lead = f"This run's use of {count(misfits, 'API')} does not fit there."
         sentences = [*sentences, lead] if touching else [lead]
+    if unseen_count := len(findings.found) - len(seen):
+        lead = (
+            f"The text or a saved file shows {count(unseen_count, 'finding')} that the run did not."
+        )
+        sentences = [*sentences, lead] if seen or not coverage.is_full else [lead]
     if findings.accepted:
-        sentences.append(f"A comment accepts {count(len(findings.accepted), 'finding')}.")
+        accepter = (
+            "A comment" if all(f.is_accepted_in_code for f in findings.accepted) else "The project"
+        )
+        sentences.append(f"{accepter} accepts {count(len(findings.accepted), 'finding')}.")
     if findings.total and coverage.compared and not failures(findings):
         unseen = f", and {len(findings.undetectable)} of the changes cannot be detected"
+        only = "Only code that ran was checked"
+        only += " for what depends on values" if findings.files else ""
         unseen += "" if is_listed else "; --all lists them"
-        sentences.append(
-            f"Only code that ran was checked{unseen if findings.undetectable else ''}."
-        )
+        sentences.append(f"{only}{unseen if findings.undetectable else ''}.")
     return " ".join(sentences)
 
 

@@ -1,0 +1,159 @@
+"""The files of a project that are to be read."""
+
+import ast
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from torchmatrix.errors import BadRequest
+from torchmatrix.files import read_text
+from torchmatrix.protection.survey import entries_of, is_of_a_tool
+from torchmatrix.source.modules import own_module
+from torchmatrix.source.names import imported_name
+from torchmatrix.source.trees import nodes_of, parent_of, parsed
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
+SUFFIXES = (".py", ".ipynb")
+_COPIES = {".ipynb_checkpoints", ".eggs", "__pypackages__", "dist-packages", ".svn", ".pixi"}
+
+Patterns = tuple[Path, "GitIgnoreSpec"]  # with the folder that they start from
+
+
+@dataclass
+class Listing:
+    """What a walk has found. All paths are absolute."""
+
+    sources: list[Path] = field(default_factory=list)
+    saved: list[Path] = field(default_factory=list)
+    unlisted: list[Path] = field(default_factory=list)  # folders that cannot be read
+    excluded: int = 0
+
+
+def patterns_of(lines: Iterable[str], folder: Path) -> Patterns:
+    from pathspec import GitIgnoreSpec  # one file needs none, and starts sooner
+
+    def is_valid(line: str) -> bool:
+        try:
+            return GitIgnoreSpec.from_lines([line]) is not None
+        except Exception:  # git, too, passes over a line that it cannot read
+            return False
+
+    return folder, GitIgnoreSpec.from_lines(list(filter(is_valid, lines)))
+
+
+def is_matched(path: Path, patterns: Sequence[Patterns], *, is_folder: bool = False) -> bool:
+    """As in git, the innermost list that says anything decides."""
+    for folder, spec in reversed(patterns):
+        if path != folder and path.is_relative_to(folder):
+            name = path.relative_to(folder).as_posix() + "/" * is_folder
+            if (is_in := spec.check_file(name).include) is not None:
+                return is_in
+    return False
+
+
+def is_excluded(file: Path, patterns: Sequence[Patterns]) -> bool:
+    """For a file that no walk has led to."""
+    folders = (is_matched(one, patterns, is_folder=True) for one in file.parents)
+    return is_matched(file, patterns) or any(folders)
+
+
+def list_folders(
+    folders: Iterable[Path], excluded: Sequence[Patterns], may_be_saved: Callable[[str], bool]
+) -> Listing:
+    """Saved files are listed also where git ignores them, as it does most."""
+    listing, seen = Listing(), set()
+    for top in folders:
+        above = _ignored_from_above(top)
+        # A folder that is asked for is read, whatever its repository thinks of it.
+        pending = [(top, [] if is_matched(top, above, is_folder=True) else above, False)]
+        while pending:
+            folder, ignored, is_hidden = pending.pop()
+            if (entries := entries_of(folder, None)) is None:
+                listing.unlisted += [] if is_hidden else [folder]
+                continue
+            is_foreign = is_of_a_tool(folder, entries) or folder.name in _COPIES
+            if (real := folder.resolve()) in seen or (is_foreign and folder != top):
+                continue
+            seen.add(real)
+            ignored = ignored if is_hidden else [*ignored, *_ignore_file(folder, ".gitignore")]
+            for entry in entries:
+                is_folder = _is_folder(entry, top)
+                is_source = not is_folder and entry.name.endswith(SUFFIXES)
+                if not (is_folder or is_source or may_be_saved(entry.name)):
+                    continue
+                if is_matched(path := Path(entry.path), excluded, is_folder=is_folder):
+                    listing.excluded += 1
+                elif is_folder:
+                    hides = is_hidden or is_matched(path, ignored, is_folder=True)
+                    pending.append((path, ignored, hides))
+                elif not is_source:
+                    listing.saved.append(path)
+                elif not (is_hidden or is_matched(path, ignored) or entry.name.startswith("._")):
+                    listing.sources.append(path)
+    listing.sources = _once_each(listing.sources)
+    listing.saved = _once_each(listing.saved)
+    return listing
+
+
+def with_what_they_import(files: Iterable[Path]) -> list[Path]:
+    """The files, and all modules of the project that any of their lines can import."""
+    found = list(dict.fromkeys(files))
+    known = set(found)
+    for file in found:
+        root = parsed(file).root
+        for alias in nodes_of(root, ast.alias) if root else ():
+            is_plain = isinstance(parent_of(alias), ast.Import)
+            name = alias.name if is_plain else imported_name(alias)
+            for end in [*(i for i, sign in enumerate(name) if sign == "." and i), len(name)]:
+                module = (own_module(name[:end], file) or [file])[0]
+                if module.suffix == ".py" and module not in known:
+                    known.add(module)
+                    found.append(module)
+    return found
+
+
+def shown(path: Path | str) -> str:
+    """From the current folder, where that is on the same drive."""
+    try:
+        return Path(os.path.relpath(path)).as_posix()
+    except ValueError:
+        return str(path)
+
+
+def _is_folder(entry: os.DirEntry[str], top: Path) -> bool:
+    """A link is followed only out of the project, and only to a package: data can be vast."""
+    try:
+        if not entry.is_symlink():
+            return entry.is_dir()
+        is_inside = Path(entry.path).resolve().is_relative_to(top.resolve())
+        return not is_inside and Path(entry.path, "__init__.py").is_file()
+    except (OSError, RuntimeError):
+        return False
+
+
+def _once_each(files: list[Path]) -> list[Path]:
+    """A link to another of them adds nothing."""
+    links = {file for file in files if file.is_symlink()}
+    others = {os.path.realpath(file) for file in files if file not in links} if links else set()
+    return sorted(f for f in files if not (f in links and os.path.realpath(f) in others))
+
+
+def _ignored_from_above(folder: Path) -> list[Patterns]:
+    around = [folder, *folder.parents]
+    root = next((one for one in around if (one / ".git").exists()), None)
+    above = reversed(around[1 : around.index(root) + 1]) if root else ()
+    private = _ignore_file(root, ".git/info/exclude") if root else []
+    return [*private, *(found for one in above for found in _ignore_file(one, ".gitignore"))]
+
+
+def _ignore_file(folder: Path, name: str) -> list[Patterns]:
+    try:
+        text = read_text(folder / name) if (folder / name).is_file() else ""
+    except (BadRequest, OSError):
+        return []
+    lines = [line for line in text.split("\n") if line.strip() and not line.startswith("#")]
+    return [patterns_of(lines, folder)] if lines else []

@@ -1,0 +1,45 @@
+"""What a file takes from other packages, and what it adds to torch."""
+
+import ast
+import sys
+from collections.abc import Iterable, Iterator
+
+from torchmatrix.source.evaluation import Evaluation, Target
+from torchmatrix.source.handlers import is_caught
+from torchmatrix.source.modules import own_module
+from torchmatrix.source.names import full_name
+from torchmatrix.source.trees import parent_of, path_of, spelt
+from torchmatrix.source.uses import Role, Use
+
+_NOT_PACKAGES = {*sys.stdlib_module_names, "torch"}
+
+
+def from_packages(uses: Iterable[Use], target: Target) -> Iterator[Use]:
+    """Those of packages that the file cannot do without. A file's imports must come first."""
+    needed = set()
+    for use in uses:
+        package = use.name.partition(".")[0]
+        if use.role is Role.IMPORT and package not in _NOT_PACKAGES:
+            is_optional = is_caught(use.node, "ModuleNotFoundError")
+            if not (
+                is_optional
+                or own_module(package, path_of(use.node))
+                or Evaluation(target).is_skipped(use.node)
+            ):
+                needed.add(package)
+                yield use
+        elif package in needed and use.name != use.root:
+            yield use
+
+
+def patched_in(tree: ast.AST, uses: Iterable[Use]) -> Iterator[str]:
+    """The names in torch that the file gives a value, as a shim for a newer release does."""
+    yield from (use.name for use in uses if use.role is Role.WRITE and not use.receiver)
+    for call in map(parent_of, spelt(tree, ast.Name, "setattr")):
+        match call:
+            case ast.Call(_, [holder, ast.Constant(str(name)), _]):
+                yield f"{full_name(holder)}.{name}"
+    for item in map(parent_of, spelt(tree, ast.Attribute, "modules")):
+        match item:
+            case ast.Subscript(_, ast.Constant(str(name)), ast.Store()):
+                yield name

@@ -1,0 +1,118 @@
+"""Read files one after another, and say what each of them meets on the targets."""
+
+import ast
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from torchmatrix.corpus.apis.table import api_table
+from torchmatrix.corpus.rules.book import load_rules
+from torchmatrix.source.evaluation import Target
+from torchmatrix.source.meanings import Meanings
+from torchmatrix.source.trees import file_of, free_dropped_trees, parsed
+from torchmatrix.source.uses import dotted_uses, member_uses
+from torchmatrix.usercode.check.scan.causes import Causes
+from torchmatrix.usercode.check.scan.classes import Classes
+from torchmatrix.usercode.check.scan.imports import from_packages, patched_in
+from torchmatrix.usercode.check.scan.judging import FAILING, Judge, Notice
+from torchmatrix.usercode.check.scan.names import Names
+from torchmatrix.usercode.check.scan.versions import notices_of_version_tests
+
+
+@dataclass(frozen=True)
+class Way:
+    """All that a reader needs, in a form that passes to another process."""
+
+    start: str | None
+    targets: tuple[str, ...]  # the nearest first
+    is_older_than_known: bool = False
+    results: Path | None = None
+
+
+@dataclass
+class Scanned:
+    """What some files show."""
+
+    notices: list[Notice] = field(default_factory=list)
+    unread: dict[str, str] = field(default_factory=dict)  # a file or a cell, and why
+    read: int = 0
+    imported: dict[str, str] = field(default_factory=dict)  # a package's name, and its first place
+    patched: set[str] = field(default_factory=set)
+    commented: list[str] = field(default_factory=list)  # the files that may accept a finding
+
+    def add(self, other: "Scanned") -> None:
+        self.notices += other.notices
+        self.unread |= other.unread
+        self.read += other.read
+        for name, place in other.imported.items():
+            self.imported.setdefault(name, place)
+        self.patched |= other.patched
+        self.commented += other.commented
+
+
+class Reader:
+    """It keeps what it has looked up, so one serves all files of a process."""
+
+    def __init__(self, way: Way) -> None:
+        self._rules = load_rules(way.results)
+        self._judge = Judge(api_table(), way.start, way.targets, way.is_older_than_known)
+        self._names, self._classes = Names(self._judge), Classes(self._judge)
+        self.causes = Causes(self._judge, self._rules)
+
+    def read(self, files: Iterable[Path]) -> Scanned:
+        scanned = Scanned()
+        for file in files:
+            found = parsed(file)
+            scanned.unread |= found.faults
+            scanned.commented += [str(file)] if found.may_accept else []
+            try:
+                if found.root:
+                    scanned.add(self._read(found.root))
+            except RecursionError:
+                scanned.unread[str(file)] = "its expressions are nested too deeply"
+            free_dropped_trees()
+        return scanned
+
+    def _read(self, tree: ast.Module) -> Scanned:
+        meanings = Meanings()
+        dotted = list(dotted_uses(tree, meanings))
+        uses = [use for use in dotted if use.name.partition(".")[0] == "torch"]
+        uses += member_uses(tree, self._is_wanted, meanings)
+        by_rule: list[Notice] = []
+        others: list[Notice] = []
+        for use in uses:
+            others += self._names.notices(use)
+            if self._rules.may_match(use.name):
+                by_rule += self.causes.notices(
+                    use, fails_elsewhere=self._names.fails_elsewhere(use)
+                )
+        others += self._classes.notices(tree, meanings)
+        others += notices_of_version_tests(tree, self._judge)
+        imported: dict[str, str] = {}
+        for use in from_packages(dotted, Target(self._judge.targets[-1])):
+            if use.name not in imported:
+                imported[use.name] = f"{file_of(use.node)}:{vars(use.node)['lineno']}"
+        return Scanned(list(_merged(by_rule, others)), {}, 1, imported, {*patched_in(tree, uses)})
+
+    def _is_wanted(self, member: str) -> bool:
+        return True
+
+
+def _merged(by_rule: list[Notice], others: list[Notice]) -> Iterator[Notice]:
+    """A cause says more than the table, but the table knows when each single name goes."""
+
+    def key(notice: Notice) -> object:
+        kind = notice.harm.kind
+        return notice.spot.file, notice.spot.line, notice.call, kind in FAILING or kind
+
+    by_table = {key(notice): notice for notice in others}
+    told = set()
+    for notice in by_rule:
+        if not (twin := by_table.get(key(notice))):
+            yield notice
+        elif twin.harm.boundary.overlaps(notice.harm.boundary) and not twin.harm.is_behind:
+            told.add(twin)
+            yield replace(twin, harm=notice.harm) if twin.is_certain or twin.guard else notice
+        elif not (twin.is_certain and notice.is_certain):
+            yield notice
+    yield from (notice for notice in others if notice not in told)
