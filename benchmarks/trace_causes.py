@@ -32,6 +32,7 @@ from torchmatrix.results.folder import read_folder
 from torchmatrix.usercode.runs import script_runner
 
 RELEASES = "1.8,1.9,1.10,1.12,1.13,2.0,2.1,2.4,2.8,2.16"
+_PREFIX = "case_"
 
 
 def silent_changes(releases: list[str]) -> list[tuple[Case, str]]:
@@ -47,7 +48,7 @@ def silent_changes(releases: list[str]) -> list[tuple[Case, str]]:
 
 def traced(case: Case, releases: str) -> tuple[str, list[dict[str, Any]]]:
     source = case_script(case)
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(prefix=_PREFIX) as folder:
         os.chdir(folder)
         name = f"{Path(folder).name}.py"  # a name's text is read once in a process
         Path(name).write_text(source, encoding="utf-8")
@@ -81,11 +82,15 @@ def verdict(case: Case, source: str, divergences: list[dict[str, Any]]) -> tuple
     wanted = {_word(api) for api in case.apis}
     for found in sorted(divergences, key=lambda one: one["suspect"]):
         sites = filter(None, [found, found["set_up_by"]])
-        lines = source.split("\n")
-        texts = [f"{s['call']} {lines[int(s['at'].split(':')[1]) - 1]}" for s in sites if s["at"]]
+        texts = [f"{site['call']} {_line_at(site['at'], source)}" for site in sites if site["at"]]
         if found["call"] and wanted & set(map(_word, re.findall(r"\w+", " ".join(texts)))):
             return "named as a suspect" if found["suspect"] else "named", bool(found["reproducer"])
     return "another call" if any(found["call"] for found in divergences) else "no call", False
+
+
+def _line_at(place: str, source: str) -> str:
+    file, _, line = place.rpartition(":")
+    return source.split("\n")[int(line) - 1] if file.startswith(_PREFIX) else ""
 
 
 def _word(name: str) -> str:
