@@ -68,10 +68,12 @@ def traced(case: Case, releases: str) -> tuple[str, list[dict[str, Any]]]:
 def _without_repeats() -> contextlib.AbstractContextManager[Any]:
     run, plain = script_runner.run_to_an_exit, {}
 
-    def once(script: Any, launcher: Any, *more: Any) -> Any:
+    def once(script: Any, launcher: Any, engine: Any, recording: Any = None) -> Any:
+        if recording:
+            return run(script, launcher, engine, recording)
         build = launcher.environment.build
         if build not in plain:
-            plain[build] = run(script, launcher, *more)
+            plain[build] = run(script, launcher, engine)
         return copy.copy(plain[build])
 
     return mock.patch.object(script_runner, "run_to_an_exit", once)

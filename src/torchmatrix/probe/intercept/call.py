@@ -36,7 +36,7 @@ class Call:
     error: BaseException | None = None
     grad_enabled = True  # as it was for the call: a reader looks at it without gradients
     leaves: dict[str, Any] = {}  # noqa: RUF012 (the tensors that a backward can reach, by name)
-    made_at: str | None = None  # the line that compiled the function
+    made_at: str | None = None  # the line that compiled the function, or registered the hook
     reader: Any = None
 
     def __init__(

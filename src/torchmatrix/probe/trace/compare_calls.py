@@ -123,6 +123,9 @@ class CallComparer(Recording):
         else:
             gaps = self._gaps(call, queue[0]["inputs"], inputs)
         record = queue.popleft()
+        if call.kind == "hook":
+            self._compare_arguments(call, site, record, inputs, gaps)
+            return None
         if call.is_torchs and call.kind == "forward":
             record = _without(record, {path for path, gap in gaps.items() if _is_mask(gap)})
             gaps = {path: gap for path, gap in gaps.items() if path in record["inputs"]}
@@ -137,10 +140,7 @@ class CallComparer(Recording):
             if gap is None or _is_real(gap)
         }
         for path, gap in unequal[:1]:
-            if call.kind == "hook":
-                other = {"has_other_input": self._strays.has_other_graph(site["step"])}
-                self._report("finding", call, site, record, path, inputs[path], gap, **other)
-            elif self._is_symptom(call, site, path, gap):
+            if self._is_symptom(call, site, path, gap):
                 self._report("symptom", call, site, record, path, inputs[path], gap)
         for path, gap in unequal:
             if is_taken[path] and not self._is_expected(call, site, path, inputs[path], gap):
@@ -155,7 +155,7 @@ class CallComparer(Recording):
         site, record = begun.site, begun.record
         if (error and type(error).__name__) != record["error"]:
             return self._after_error(call, begun, error)
-        if call.kind == "hook" or (error and call.kind == "constructor"):
+        if error and call.kind == "constructor":
             return False
         expected = {**record["inputs"], **record["effects"]}
         effects = {**parts_of(call), **({} if error else parts_of_result(call, result))}
@@ -209,6 +209,23 @@ class CallComparer(Recording):
         if not is_detached and any(_alters_graph(call, *pair) for pair in gaps.items()):
             self._strays.note_other_graph(site["step"])
         return False
+
+    def _compare_arguments(
+        self,
+        call: Call,
+        site: dict[str, Any],
+        record: dict[str, Any],
+        given: Parts,
+        gaps: dict[str, Mismatch | None],
+    ) -> None:
+        """A hook's are not taken over, which would hide the call that computed them."""
+        found = [(path, gap) for path, gap in gaps.items() if gap and gap.aspect != "random"]
+        for path in sorted(given.keys() ^ record["inputs"].keys()):
+            sides = ("absent", "there") if path in given else ("there", "absent")
+            found.append((path, Mismatch("presence", *sides)))
+        for path, gap in found[:1]:
+            other = {"has_other_input": self._strays.has_other_graph(site["step"])}
+            self._report("latent", call, site, record, path, Part(None), gap, **other)
 
     def _has_other_input(self, call: Call, begun: _Begun, path: str) -> bool:
         """Whether what it works on differed before it began, in more than the values compared."""

@@ -80,6 +80,7 @@ class Recording(ABC):
             on = names.of_module(first) if isinstance(first, torch.nn.Module) else None
             on = on or names.of_tensor(about["tensor"])
             call.name = f"{about['hook']} `{about['name']}`" + (f" on `{on}`" if on else "")
+            call.made_at = about["at"]
             gradients = call.arguments[1] if len(call.arguments) == 3 else [first]
             self.events.write(
                 {
@@ -108,11 +109,15 @@ class Recording(ABC):
     def _note_entry(self, frame: FrameType) -> None:
         """A graph's nodes are written in C++, so a hook on one shows only when it is called."""
         code, caller = frame.f_code, frame.f_back
-        is_called_back = caller and module_of(caller) in _ENGINES and self.is_in_backward
+        is_in_engine = self._stack and self._stack[-1].kind == "backward"
+        is_called_back = is_in_engine and caller and module_of(caller) in _ENGINES
         if caller and is_called_back and not code.co_name.startswith("__"):
             at = self.scene.places.of(code.co_filename, code.co_firstlineno)
             about = {"hook": NODE_HOOK, "name": code.co_name, "at": at, "tensor": None}
-            self.note_hook(about, Call("", "hook", None, (frame,), {}, caller))
+            given = tuple(frame.f_locals.get(name) for name in code.co_varnames[: code.co_argcount])
+            call = Call("", "hook", lambda *_: None, given, {}, caller)
+            self.note_hook(about, call)
+            self.make(call)
 
     def _finish(self, call: Call, begun: Any, result: Any, error: Exception | None) -> bool:
         with self._looking():

@@ -196,6 +196,9 @@ class Replay:
     def _is_rounding(self, entry: dict[str, Any], old: Shown, new: Shown, precise: Shown) -> bool:
         """Whether the builds agree in float64, and rounding can move each element that far."""
         trial = Trial(**entry["trial"])
+        effects = trial.record["effects"].values()
+        if any(isinstance(one, dict) and "generator" in one for one in effects):
+            return False  # a draw in float64 is another draw
         if precise.get(_ERROR) or _difference(self._loaded(entry["precise"]), precise, trial):
             return False
         types = [getattr(torch, t["dtype"][len("torch.") :]) for t in trial.tensors.values()]
@@ -286,7 +289,8 @@ def _trials_for(
     question: dict[str, Any], records: dict[int, dict[str, Any]]
 ) -> Iterator[tuple[Trial, Any]]:
     """Each with the place of the call that overwrote its tensor, if it is about one."""
-    if question["kind"] != "backward":
+    is_given_gradients = question["kind"] == "hook" and question["is_in_backward"]
+    if question["kind"] != "backward" and not is_given_gradients:
         record = records[question["record"]]
         if record["source"]:
             yield (

@@ -74,11 +74,14 @@ class Sources:
         if call.kind in ("backward", "hook", "compiled") or not call.name.startswith("torch."):
             raise _Opaque
         source: dict[str, Any] = {"setup": [], "role": role}
-        texts = {}
+        texts: dict[str, str] = {}
+        firsts: dict[int, str] = {}
         for path, value in roots_of(call).items():
             if path != role:
-                text = texts[path] = self._text(value, path)
-                if "«" in text or "Generator" in text:
+                # Attention takes another way if its query is its key.
+                first = firsts.setdefault(id(value), path) if torch.is_tensor(value) else path
+                text = texts[path] = self._text(value, path) if first == path else first
+                if first != path or "«" in text or "Generator" in text:
                     source["setup"].append(f"{path} = {text}")
                     texts[path] = path
         listed = [

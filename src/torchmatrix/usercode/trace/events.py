@@ -42,7 +42,7 @@ class CallReport(Site, kw_only=True):
     has_latent_input: bool = False
     has_other_input: bool = False  # its graph, its layers or its parameters already differed
     can_take_over: bool = False
-    made_at: str | None = None  # the line that compiled the function
+    made_at: str | None = None  # the line that compiled the function, or registered the hook
 
     @property
     def identity(self) -> tuple[str, ...]:

@@ -19,11 +19,14 @@ from torchmatrix.usercode.trace.lockstep import ENDING, Blame, Lockstep
 from torchmatrix.usercode.trace.matching import add_causes, known_findings, once_per_cause
 from torchmatrix.usercode.trace.own_lines import branch_behind, error_in
 from torchmatrix.usercode.trace.proofs import Replayed, proven, replay
-from torchmatrix.usercode.trace.suspects import first_sign, is_behind_error, latent_suspect, nearest
+from torchmatrix.usercode.trace.suspects import (
+    BEYOND_A_BACKWARDS_ROUNDING,
+    first_sign,
+    is_behind_error,
+    latent_suspect,
+    nearest,
+)
 
-# A backward pass adds up the rounding of all its nodes. Unless one call is shown to differ on its
-# own, only a gap above this share of the gradient counts.
-_BEYOND_A_BACKWARDS_ROUNDING = 0.05
 _TAKEN_OVER = ("value", "gradient", "random", "none", "sharing")
 
 
@@ -71,7 +74,7 @@ class _Inquiry:
         for same in [same for same in sightings.values() if same[0].kind != "backward"]:
             # That the first is rounding says nothing of a wider one.
             widest = max(same, key=lambda report: report.size)
-            if same[0].size < min(widest.size / 2, _BEYOND_A_BACKWARDS_ROUNDING):
+            if same[0].size < min(widest.size / 2, BEYOND_A_BACKWARDS_ROUNDING):
                 sightings[(*widest.identity, "widest")] = [widest]
         blames = [blame for blame in self.lockstep.blames if self._matters(blame, bool(findings))]
         suspect = latent_suspect(self.lockstep)
@@ -167,8 +170,6 @@ class _Inquiry:
     def _of_finding(self, report: CallReport, answer: Replayed) -> Iterator[Divergence]:
         if report.kind == "backward":
             found = [proven(wording.of_gradient(p, self.versions), p) for p in answer.proofs]
-        elif report.kind == "hook":
-            found = []
         elif not answer.proofs and (report.has_other_input or _may_be_fused(report)):
             found = []
             self.unconfirmed.append(report)
@@ -224,16 +225,16 @@ class _Inquiry:
     def _of_backward(
         self, unproven: list[list[CallReport]], found: list[Divergence]
     ) -> Iterator[Divergence]:
-        """A backward pass, or a hook in it, that differs though no single call was shown to."""
+        """A backward pass that differs though no single call was shown to."""
         is_upstream = any(
             d.site.kind != "constructor"
             and d.aspect != "none"
             and not d.site.call.startswith("torch.nn.init")
             for d in found
         )
-        for report in (same[0] for same in unproven if same[0].kind in ("backward", "hook")):
+        for report in (same[0] for same in unproven if same[0].kind == "backward"):
             is_clear = report.aspect != "value" or (
-                report.size > _BEYOND_A_BACKWARDS_ROUNDING and not is_upstream
+                report.size > BEYOND_A_BACKWARDS_ROUNDING and not is_upstream
             )
             if is_clear and not report.has_other_input:
                 is_upstream = True
@@ -297,7 +298,7 @@ class _Inquiry:
 
 def _may_be_fused(report: CallReport) -> bool:
     """Compiled code adds up the rounding of many calls, and cannot be run alone."""
-    return report.kind == "compiled" and report.size <= _BEYOND_A_BACKWARDS_ROUNDING
+    return report.kind == "compiled" and report.size <= BEYOND_A_BACKWARDS_ROUNDING
 
 
 def _has_a_past(report: CallReport) -> bool:

@@ -16,11 +16,17 @@ from torchmatrix.usercode.trace.events import CallReport, Print, Site
 from torchmatrix.usercode.trace.lockstep import ENDING, Lockstep
 from torchmatrix.usercode.trace.proofs import Replayed, proven
 
+# A backward pass adds up the rounding of all its nodes. Unless one call is shown to differ on its
+# own, only a gap above this share of the gradient counts.
+BEYOND_A_BACKWARDS_ROUNDING = 0.05
+
 
 def latent_suspect(lockstep: Lockstep) -> CallReport | None:
     """The last difference of structure, if the output still differs after all the rest."""
     if origin := _origin_of_other_graph(lockstep.followed.events.reports):
         return origin
+    if hook := _hook_with_other_arguments(lockstep):
+        return hook
     if not any(report is None for report in lockstep.followed.symptoms.values()):
         return None
     printed = _first_other_print(lockstep)
@@ -63,7 +69,12 @@ def nearest(
     telling = (r for r in reports if r.aspect != "error" or r.has_other_input)
     symptom = next((r for r in telling if r.verdict != "latent"), None)
     is_shown = False
-    if printed and printed.during:
+    if suspect and suspect is _hook_with_other_arguments(lockstep):
+        guess = wording.of_report(suspect, lockstep.versions)
+        is_shown = not (unconfirmed or suspect.has_other_input)
+        for proof in replayed.proofs[:1]:  # the hook only sees what that call computed
+            guess, is_shown = proven(wording.of_gradient(proof, lockstep.versions), proof), True
+    elif printed and printed.during:
         site = msgspec.structs.replace(printed.during, step=printed.step, process=printed.process)
         what = f"during {show_call(site.call)}, {printed.at} prints something else"
         guess = Divergence(site, "callback", what)
@@ -83,6 +94,14 @@ def nearest(
         return None
     guess.is_suspect, guess.is_fatal = not is_shown, ends_differ
     return guess
+
+
+def _hook_with_other_arguments(lockstep: Lockstep) -> CallReport | None:
+    """The first, unless it makes no difference, or something else differs before it."""
+    hooks = (r for r in lockstep.followed.events.reports if r.kind == "hook")
+    hook = next((r for r in hooks if r.size > BEYOND_A_BACKWARDS_ROUNDING), None)
+    sign = hook and first_sign(lockstep)
+    return hook if hook and sign and (hook.step, hook.moment) <= (sign.step, sign.moment) else None
 
 
 def _origin_of_other_graph(reports: Sequence[CallReport]) -> CallReport | None:

@@ -1,5 +1,6 @@
 """A call that differs, in words."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -18,6 +19,8 @@ _SAME = "for the same inputs"
 
 def of_report(report: CallReport, versions: tuple[str, str]) -> Divergence:
     """A finding, or a latent difference that has been blamed for something."""
+    if report.kind == "hook":
+        return _of_arguments(report)
     if report.made_at:
         found = of_report(
             msgspec.structs.replace(report, at=report.made_at, made_at=None), versions
@@ -123,9 +126,17 @@ def on_each(old: str, new: str, versions: tuple[str, str]) -> str:
     return f"{old} on {versions[0]} and {new} on {versions[1]}"
 
 
+def _of_arguments(hook: CallReport) -> Divergence:
+    kind = hook.call.partition(" `")[0]
+    at = _registration(kind, hook.made_at or hook.at)
+    site = Site(call=kind, at=at, step=hook.step, kind="hook", process=hook.process)
+    subject = f"argument {ord(hook.path[0]) - ord('a') + 1}{hook.path[1:]}"
+    subject = subject if re.fullmatch(r"[a-h](\[.*)?", hook.path) else hook.path
+    what = f"the {hook.call} is given other arguments"
+    return Divergence(site, "hook arguments", what, (hook.old, hook.new), subject)
+
+
 def _effect(report: CallReport) -> str:
-    if report.kind == "hook":
-        return "is given other arguments"
     if report.call.endswith("DataLoader.__next__"):
         return "gives another batch"
     if ".lr_scheduler." in report.call:
@@ -141,8 +152,13 @@ def _effect(report: CallReport) -> str:
 
 
 def _site_of(call: HookCall) -> Site:
-    at = registration_of(call.at) if call.at and call.kind == NODE_HOOK else call.at
+    at = _registration(call.kind, call.at)
     return Site(call=call.kind, at=at, step=call.step, kind="hook", process=call.process)
+
+
+def _registration(kind: str, at: str | None) -> str | None:
+    """Of a hook on a node, the run only knows where its function begins."""
+    return registration_of(at) if at and kind == NODE_HOOK else at
 
 
 def _aspect_of(call: HookCall, times_before: int) -> str:
