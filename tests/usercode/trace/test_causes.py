@@ -102,6 +102,36 @@ INDIRECT = """
     print(gain.tolist(), torch.full([1], major), flush=True)
     os._exit(0)
     """
+BRANCH = """
+    import os, torch
+
+    IS_NEW = int(torch.__version__[0]) > 1
+    weight = torch.ones(2, requires_grad=True)
+    hidden = weight * 2
+    if IS_NEW:
+        hidden = hidden.tanh()
+    hidden.sum().backward()
+    torch.optim.SGD([weight], lr=1).step()
+    print(weight.tolist(), flush=True)
+    os._exit(0)
+    """
+ON_A_NODE = """
+    import os, torch
+
+    output = torch.nn.Conv1d(2, 3, 1)(torch.ones(1, 2, 4, requires_grad=True))
+    output.grad_fn.register_hook(lambda given, _: print(given[0].shape, flush=True))
+    output.sum().backward()
+    os._exit(0)
+    """
+HOOKED = """
+    import os, torch
+
+    weight = torch.tensor([0.0, 0.5], requires_grad=True)
+    hidden = weight.clone()
+    hidden.register_hook(lambda gradient: print(gradient.tolist(), flush=True))
+    hidden.clamp(0.0, 1.0).sum().backward()
+    os._exit(0)
+    """
 SUITE = """
     import torch
 
@@ -307,6 +337,24 @@ def test_an_error_on_one_build_names_the_calls_that_set_it_up(oldest, newest, tm
     assert "relu" in found["reproducer"]
     assert run.marked_lines == {run.place_of("relu"), run.place_of("add_")}
     assert run.report["explained"] == EXPLAINED
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("source", "aspect", "line"),
+    [
+        (BRANCH, "branch", "IS_NEW ="),
+        (ON_A_NODE, "hook arguments", "lambda"),
+        (HOOKED, "gradient", "clamp"),
+    ],
+    ids=["a branch", "a hook's arguments", "the call before a hook"],
+)
+def test_the_first_thing_that_differs_is_the_only_cause(
+    oldest, newest, tmp_path, source, aspect, line
+):
+    run = traced("run", write(tmp_path / "train.py", source))
+    (found,) = (change["divergence"] for change in run.report["changes"])
+    assert (found["aspect"], found["at"], found["suspect"]) == (aspect, run.place_of(line), False)
 
 
 def test_a_caught_error_gets_its_cause_and_torchs_own_arguments_are_none(oldest, newest, tmp_path):

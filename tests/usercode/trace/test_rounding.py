@@ -97,3 +97,16 @@ def test_a_change_planted_in_one_step_fails_the_gate_at_its_call(oldest, tmp_pat
     report = json_of("run", script, "--trace", *arguments, cwd=tmp_path, expect=1)
     (found,) = (change["divergence"] for change in report["changes"])
     assert (found["call"], found["step"], found["suspect"]) == (f"torch.{function}", step, False)
+
+
+@pytest.mark.slow
+def test_an_edit_of_a_weight_that_no_recorded_call_makes_is_not_drift(oldest, tmp_path):
+    """A later window takes the weights over as it begins, and never again in silence."""
+    plant = PLANT.replace("original(x) * 1.01", "x.data.mul_(1.01)")
+    newer = patched(oldest, tmp_path / "env", plant.format(function="typename", step=7000))
+    arguments = ["--python", oldest.python, "--python", newer, "--fail-on", "silent"]
+    source = TRAINING.replace("optimizer.step()", "optimizer.step(); torch.typename(weight)")
+    script = write(tmp_path / "train.py", source)
+    report = json_of("run", script, "--trace", *arguments, cwd=tmp_path, expect=1)
+    (found,) = (change["divergence"] for change in report["changes"])
+    assert (found["step"], found["suspect"]) == (7000, True)

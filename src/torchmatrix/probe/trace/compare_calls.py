@@ -82,6 +82,8 @@ class CallComparer(Recording):
         self._strays = Strays()
         self._reports: Counter[tuple[Any, ...]] = Counter()
         self._last_error = 0
+        self._met: set[tuple[int, bool]] = set()  # the trained tensors that this window has met
+        self._last_step = 0
         self._rounding = 0.0  # of the coarsest type that the run has computed in
 
     def _read_through(self, step: int) -> None:
@@ -142,9 +144,13 @@ class CallComparer(Recording):
         for path, gap in unequal[:1]:
             if self._is_symptom(call, site, path, gap):
                 self._report("symptom", call, site, record, path, inputs[path], gap)
+        if site["step"] != self._last_step and not self.is_open_at(site["step"] - 1):
+            self._met.clear()
+        self._last_step = site["step"]
         for path, gap in unequal:
             if is_taken[path] and not self._is_expected(call, site, path, inputs[path], gap):
                 self._report("taken", call, site, record, path, inputs[path], gap)
+        self._met.update(filter(None, itertools.starmap(_trained, inputs.items())))
         is_comparable = all(is_taken[path] for path, _ in unequal) and all(
             _is_readable(value) for value in record["inputs"].values()
         )
@@ -422,15 +428,18 @@ class CallComparer(Recording):
     def _is_expected(
         self, call: Call, site: dict[str, Any], path: str, part: Part, gap: Mismatch
     ) -> bool:
-        """An input that is about to be filled, or one whose drift the light log keeps watch on."""
+        """An input that is about to be filled, or what has drifted since the last window.
+
+        The light log keeps watch on the latter, up to its first use in this window.
+        """
         if gap.aspect == "random" or (_FILLING.fullmatch(call.name) and path in ("a", "tensor")):
             return True
         if site["step"] < self._windows[0][1] or not math.isfinite(gap.size):
             return False
-        if path.startswith(_TRAINED) or path.endswith(".grad"):
-            return True
+        if trained := _trained(path, part):
+            return trained not in self._met
         is_in_graph = torch.is_tensor(part.value) and part.value.requires_grad
-        return is_in_graph and (part.value.is_leaf or self._opens_later_window(site["step"]))
+        return is_in_graph and self._opens_later_window(site["step"])
 
     def _opens_later_window(self, step: int) -> bool:
         return step > 1 and not self.is_open_at(step - 1)
@@ -476,6 +485,14 @@ def _key(site: dict[str, Any]) -> tuple[Any, ...]:
     """Without the line, since Pythons disagree on the line of a call that spans several."""
     function = "" if site["function"].startswith("<") else site["function"]
     return site["step"], site["module"], function, site["call"]
+
+
+def _trained(path: str, part: Part) -> tuple[int, bool] | None:
+    """What tells one piece of a training's state from another: a tensor, or its gradient."""
+    if path.endswith(".grad"):
+        return id(part.owner), True
+    is_leaf = torch.is_tensor(part.value) and part.value.requires_grad and part.value.is_leaf
+    return (id(part.value), False) if is_leaf or path.startswith(_TRAINED) else None
 
 
 def _is_real(gap: Mismatch | None) -> bool:
