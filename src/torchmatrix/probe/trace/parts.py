@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import inspect
 import operator
 import sys
 from typing import Any, Callable, Dict, Iterator, NamedTuple
@@ -87,7 +88,8 @@ def parts_of_result(call: Call, result: Any) -> Parts:
 
 def _traits_of(call: Call, result: Any) -> Iterator[str]:
     """What is true of a result besides its numbers. A build that lacks one differs in structure."""
-    if call.name.endswith("DataLoader.__next__") and not torch.is_tensor(result):
+    is_programs = call.kind == "forward" or call.name.endswith("DataLoader.__next__")
+    if is_programs and not torch.is_tensor(result):
         yield f"type(result).__name__ == {type(result).__name__!r}"
     if not torch.is_tensor(result):
         return
@@ -130,6 +132,9 @@ def is_layer(module: Any) -> bool:
 
 def arguments_of(distribution: Any) -> dict[str, Any]:
     given = {k: v for k, v in vars(distribution).items() if k in distribution.arg_constraints}
+    for name in () if given else distribution.arg_constraints:  # it wraps another, as Beta does
+        if type(inspect.getattr_static(distribution, name, None)) is property:
+            given[name] = getattr(distribution, name)
     if "_param" in vars(distribution):  # it has `probs` and `logits`, and was given one of them
         return {
             k: v

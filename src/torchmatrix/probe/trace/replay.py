@@ -324,6 +324,8 @@ def _trials_for(
             (Trial(record, asked, aspect=question["aspect"] if is_error else "value"), None)
             for asked in questions
         )
+        if ("nan" in question["old"]) != ("nan" in question["new"]):
+            yield Trial(record, "gradient", is_at_pole=True), None
 
 
 def _has_gradient(record: dict[str, Any]) -> bool:

@@ -13,7 +13,7 @@ _PARAMETER = re.compile(r"parameters\[(\d+)\]")
 _LAST_KEY = re.compile(r"(result.*)\[('[^']*')\]")
 _PLACEHOLDER = re.compile(r"«(.*?)»")
 _SHOWN = {aspect: f"{{}}.{aspect}" for aspect in ("shape", "dtype", "layout", "requires_grad")}
-_SHOWN["class"] = "type({}).__name__"
+_SHOWN.update({"class": "type({}).__name__", "trainable": "{}.requires_grad"})
 
 
 @dataclass
@@ -25,6 +25,7 @@ class Trial:
     path: str = "result"  # the effect to show, or the tensor to overwrite
     aspect: str = "value"
     other: str = ""  # the input that the effect may share memory with
+    is_at_pole: bool = False  # where the result is zero its gradient is infinite, as before a root
 
     @property
     def tensors(self) -> dict[str, dict[str, Any]]:
@@ -62,6 +63,8 @@ class Trial:
             yield "parameters, buffers = list(module.parameters()), list(module.buffers())"
             states = [path for path in paths if re.fullmatch(r"(parameters|buffers)\[\d+\]", path)]
             yield from (f"{path}.data = «{path}»" for path in states)
+            frozen = (p for p in states if _PARAMETER.match(p) and not inputs[p]["requires_grad"])
+            yield from (f"{path}.requires_grad_(False)" for path in frozen)
         else:
             made = (f"{n}: torch.nn.Parameter(«parameters[{n}]»)" for n in numbers)
             yield f"parameters = {{{', '.join(made)}}}"
@@ -89,7 +92,7 @@ class Trial:
         )
         statement = f"{target or 'result'} = {source['call']}"
         yield f"with {', '.join(contexts)}:\n    {statement}" if contexts else statement
-        if target == "module":
+        if target == "module" or (source.get("made") and self.aspect == "trainable"):
             yield "parameters, buffers = list(module.parameters()), list(module.buffers())"
 
     def _effect(self) -> Iterator[str]:
@@ -116,9 +119,9 @@ class Trial:
         yield f"inputs = [{', '.join(inputs)}]"
         yield from self._unshared([*self.record["effects"], self.path])
         yield from self._call()
-        weighted = (
-            f"({p} * torch.linspace(1, 2, {p}.numel()).view({p}.shape)).sum()" for p in self.outputs
-        )
+        weights = "torch.linspace(1, 2, {0}.numel()).view({0}.shape)"
+        weights = "{0}.detach().reciprocal()" if self.is_at_pole else weights
+        weighted = (f"({path} * {weights.format(path)}).sum()" for path in self.outputs)
         yield f"loss = {' + '.join(weighted)}"
         backward = "torch.autograd.grad(loss, inputs, allow_unused=True"
         if self.question == "overwrite":
