@@ -151,9 +151,9 @@ class CallComparer(Recording):
             if is_taken[path] and not self._is_expected(call, site, path, inputs[path], gap):
                 self._report("taken", call, site, record, path, inputs[path], gap)
         self._met.update(filter(None, itertools.starmap(_trained, inputs.items())))
-        is_comparable = all(is_taken[path] for path, _ in unequal) and all(
-            _is_readable(value) for value in record["inputs"].values()
-        )
+        # A tensor that takes over numbers keeps its own type.
+        is_comparable = all(is_taken[path] and gap.aspect != "dtype" for path, gap in unequal)
+        is_comparable &= all(map(_is_readable, record["inputs"].values()))
         latent = {path: gap.aspect for path, gap in gaps.items() if gap and not _is_real(gap)}
         return _Begun(site, record, inputs, versions, is_comparable, latent, self._strays.count)
 
