@@ -31,7 +31,7 @@ COMMANDS = {
     "test": "run your pytest suite on each build",
     "bisect": "find the first release on which your script differs",
     "diff": "what changes between two releases",
-    "show": "one case: its ranges, its remedy and a script",
+    "show": "one case with its remedy and a script, or the releases that have a name",
     "search": "find cases by API, by words or by an error message",
     "explore": "generate programs to find changes that nobody has reported",
     "report": "write the HTML report from stored results",

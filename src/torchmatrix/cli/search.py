@@ -3,6 +3,8 @@ import sys
 from torchmatrix.cli.options import print_lines
 from torchmatrix.cli.records import Options, argument, flag
 from torchmatrix.cli.stored import StoredOptions
+from torchmatrix.corpus.apis.answers import answer_lines, answers_to
+from torchmatrix.corpus.apis.table import api_table
 from torchmatrix.corpus.search.ranking import is_error, search
 from torchmatrix.corpus.search.text import NO_MATCH, hit_data, search_lines
 from torchmatrix.display.data import to_json
@@ -29,17 +31,29 @@ def run(options: SearchOptions) -> int:
     text = text.replace("\xa0", " ")  # as copied from a web page
     if not text.strip():
         raise BadRequest("there is nothing to search for; give an API, words or an error")
+    answers = [] if options.stored.is_narrowed else answers_to(api_table(), text)
+    if not options.json:  # before the results are read, which takes longer
+        print_lines([text for answer in answers for text in (*answer_lines(answer), "")])
     findings = options.stored.findings()
     hits, table = search(findings, text), options.stored.sweep()
     entries = sweep.entries_named(table, text) if table else []
     links = sweep.CaseLinks(findings.changes(findings.series[0]) if entries else ())
     if options.json:
         swept = sweep.search_data(table, entries, links) if table else []
-        print(to_json({"hits": list(map(hit_data, hits)), "sweep": swept}), end="")
+        print(
+            to_json(
+                {
+                    "hits": list(map(hit_data, hits)),
+                    "sweep": swept,
+                    "apis": [one.as_data() for one in answers],
+                }
+            ),
+            end="",
+        )
         return 0
     if hits:
         print_lines(search_lines(findings, hits, everything=options.all))
-    else:
+    elif not answers:
         print_lines([line(NO_MATCH["error" if is_error(text) else "words"])])
     if table:
         print_lines(sweep.search_lines(table, entries, links, everything=options.all))

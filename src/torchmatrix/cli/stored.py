@@ -39,7 +39,10 @@ class StoredOptions(Options):
             corpus = stored
         return Findings(self.cases.matching(corpus), results, published_releases())
 
+    @property
+    def is_narrowed(self) -> bool:
+        """Whether the user has asked about particular cases or results."""
+        return bool(self.results or self.cases.paths or self.cases.keywords)
+
     def sweep(self) -> Table | None:
-        """The published sweep, unless the user has asked about particular cases or results."""
-        is_narrowed = self.results or self.cases.paths or self.cases.keywords
-        return None if is_narrowed else published_table()
+        return None if self.is_narrowed else published_table()

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from torchmatrix.corpus.apis.table import published_sheets
 from torchmatrix.corpus.findings import Findings
 from torchmatrix.corpus.triggers import TRIGGER_FILES
 from torchmatrix.display.data import to_json
@@ -48,6 +49,7 @@ def _inputs(findings: Findings) -> list[object]:
         sorted({case.file.text for case in corpus.cases.values() if case.file}),
         corpus.causes,
         corpus.libraries,
+        [sheet.origins for sheet in published_sheets()],
         sorted(findings.releases.known),
         hash_of_files(sorted([*code, _SCHEMA, *shipped("reports").glob("sweep/*.json")])),
     ]

@@ -16,6 +16,7 @@ from torchmatrix.display.pages import asset_files, render
 from torchmatrix.probe.cases import Case
 from torchmatrix.probe.observation import is_measured
 from torchmatrix.probe.sweep.trial import ABOUT_SAVED_TENSORS
+from torchmatrix.report.api_shards import api_files
 from torchmatrix.report.bands import Band, Columns, bands_of
 from torchmatrix.report.behaviours import behaviours_of
 from torchmatrix.report.ops import LOOKS, OpRow, op_rows, pointers
@@ -69,7 +70,10 @@ class _Site:
         links = CaseLinks(findings.changes(findings.series[0]) if findings.series else ())
         rows = op_rows(table, links) if table else []
         swept = pointers(table, rows) if table else {}
-        for name, data in [("upgrade", upgrade_data(findings)), ("search", search_data(findings))]:
+        apis, shards = api_files()
+        yield from shards.items()
+        searched = search_data(findings) | {"apis": apis}
+        for name, data in [("upgrade", upgrade_data(findings)), ("search", searched)]:
             yield self._page(f"{name}.html", data=data | {"sweep": swept.get(name)})
         yield self._sweep(table, rows)
         yield self._builds()

@@ -53,6 +53,20 @@ class Sheet:
                     texts.add(text)
             yield key, own, texts
 
+    def classes(self, name: str = "") -> list[str]:
+        """The scopes of torch's classes that are called so, or of all."""
+        scopes, wanted = [], f"{f'.{name}' if name else ''}:\t".encode()
+        end = self._text.find(wanted, self._start)
+        while end >= 0:
+            scope = self._text[self._text.rfind(b"\n", 0, end) + 1 : end + len(wanted) - 2].decode()
+            if scope.startswith("torch.") and b'\t"class"' in self._line_from(end):
+                scopes.append(scope)
+            end = self._text.find(wanted, end + 1)
+        return scopes
+
+    def _line_from(self, start: int) -> bytes:
+        return self._text[start : self._text.find(b"\n", start)]
+
     def lines(self, prefix: str = "") -> Iterator[tuple[str, Runs]]:
         wanted = prefix.encode(errors="replace")
         start = self._first_from(wanted)

@@ -65,6 +65,10 @@ class ApiTable:
         runs = itertools.groupby(self.releases, functools.partial(self.look_up, name))
         return [Span(tuple(releases), api) for api, releases in runs]
 
+    def classes_named(self, name: str) -> list[str]:
+        sheets = dict.fromkeys(apis.sheet for apis in self._releases.values())
+        return list(dict.fromkeys(scope for sheet in sheets for scope in sheet.classes(name)))
+
     def safe_globals(self, release: str) -> frozenset[str] | None:
         """What `weights_only=True` allows after `import torch`. None if there is no such option."""
         apis = self.of(release)

@@ -79,7 +79,11 @@ def assigned_on_self(file: str, name: str) -> set[str]:
 def begins_by_objecting(code: CodeType) -> bool:
     """Whether the function warns or raises before it does anything else, so is safe to call."""
     function = _function_at(_tree(code.co_filename), code.co_firstlineno)
-    for statement in function.body if function else ():
+    return bool(function and _objects_first(function.body, code.co_varnames))
+
+
+def _objects_first(statements: Sequence[ast.stmt], variables: Sequence[str]) -> bool:
+    for statement in statements:
         if isinstance(statement, ast.Raise):
             return True
         value = getattr(statement, "value", None)
@@ -87,10 +91,14 @@ def begins_by_objecting(code: CodeType) -> bool:
             return True
         nodes = list(ast.walk(statement))
         called = [_last_name(node.func) for node in nodes if isinstance(node, ast.Call)]
-        if "handle_torch_function" in called:
-            continue
         may_leave = any(isinstance(node, ast.Return) for node in nodes)
-        if may_leave or not all(map(_HARMLESS.fullmatch, called)):
+        if isinstance(statement, ast.If):
+            if all(_objects_first(arm, variables) for arm in (statement.body, statement.orelse)):
+                return True
+            # A switch such as `if not _enabled` is the same for every call.
+            may_leave &= any(_last_name(node) in variables for node in ast.walk(statement.test))
+        is_harmless = not may_leave and all(map(_HARMLESS.fullmatch, called))
+        if not (is_harmless or "handle_torch_function" in called):
             return False
     return False
 

@@ -35,6 +35,17 @@ function sweptApis(q) {
   return links.length ? element("section", element("h2", "In the sweep"), element("ul", links)) : null;
 }
 
+let latestQuery;
+
+async function showApis(q, hasHits) {
+  latestQuery = q;
+  const cards = await apiAnswers(q).then((answers) => answers.map(apiCard),
+    () => [element("li.panel", "The table of APIs could not be loaded from the folder apis/ beside this page.")]);
+  if (q !== latestQuery) return;
+  $("#apis").replaceChildren(cards.length ? element("ol.cards", cards) : "");
+  if (cards.length && !hasHits) for (const part of $$("#totals, #answer")) part.replaceChildren();
+}
+
 keepInAddress($("form"), ({ q = "" }) => {
   setText($("textarea"), q);
   const hits = search(q);
@@ -42,4 +53,5 @@ keepInAddress($("form"), ({ q = "" }) => {
   $("#totals").replaceChildren(...prose(hits.length ? `${counted(hits.length, "case")} found` : none));
   $("#answer").replaceChildren(hits.length ? cardList(hits, card, FIRST_HITS) : examples());
   $("#swept").replaceChildren(sweptApis(q) ?? "");
+  showApis(q, hits.length > 0);
 });
