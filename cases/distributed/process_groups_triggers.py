@@ -5,8 +5,6 @@ import torch.distributed as dist
 from torchmatrix.probe.check.marks import trigger
 from torchmatrix.probe.check.questions import any_of, no, of_call, only_if
 
-from .trigger_helpers import by_name
-
 
 def is_gloo(call):
     return dist.is_initialized() and dist.get_backend(call.given.get("group")) == "gloo"
@@ -41,13 +39,6 @@ def gloo_is_to_average(call):
 def gloo_gathers_into_tensor(call):
     """`all_gather_into_tensor` runs on gloo."""
     return is_gloo(call) and "it gathers into one tensor on gloo"
-
-
-@trigger("gather-into-tensor-is-deprecated", calls="torch.distributed.all_gather_into_tensor")
-@trigger("gather-into-tensor-is-an-alias", calls="torch.distributed.all_gather_into_tensor")
-def gathers_into_tensor(call):
-    """The program calls `all_gather_into_tensor`."""
-    return not call.is_torchs and by_name(call)
 
 
 @trigger("launcher-passes-dashed-rank", calls=["import torch", "import torch.distributed"])

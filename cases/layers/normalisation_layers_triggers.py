@@ -110,13 +110,6 @@ def squares_overflow(call):
     return call.input.dtype == torch.float16 and when(elements_of(call.input).abs() > 255.9, words)
 
 
-@trigger("weight-norm-is-deprecated", calls="torch.nn.utils.weight_norm")
-@trigger("weight-norm-future-warning", calls="torch.nn.utils.weight_norm")
-def weight_norm_is_used(call):
-    """`nn.utils.weight_norm` is called with no fallback."""
-    return "it calls `nn.utils.weight_norm`"
-
-
 @trigger("sync-batch-norm-runs-on-cpu", calls="torch.nn.SyncBatchNorm.__call__")
 def sync_norm_on_cpu(call):
     """A `SyncBatchNorm` is given an input on the CPU."""

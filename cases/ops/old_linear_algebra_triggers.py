@@ -6,66 +6,6 @@ from torchmatrix.probe.check.marks import trigger
 from .trigger_helpers import spellings
 
 
-def is_called(call):
-    return not call.is_torchs and f"it calls `{call.name}`"
-
-
-@trigger("old-linear-algebra-warns", calls=spellings("symeig"), cases=["calling-symeig"])
-@trigger("symeig-is-removed", calls=spellings("symeig"))
-def symeig_is_called(call):
-    """`symeig` is called with no fallback."""
-    return is_called(call)
-
-
-@trigger("old-linear-algebra-warns", calls=spellings("solve"), cases=["calling-solve"])
-@trigger("solve-is-removed", calls=spellings("solve"))
-def solve_is_called(call):
-    """`torch.solve` is called with no fallback."""
-    return is_called(call)
-
-
-@trigger("old-linear-algebra-warns", calls=spellings("eig"), cases=["calling-eig"])
-@trigger("eig-lstsq-and-rank-are-removed", calls=spellings("eig"), cases=["calling-eig"])
-def eig_is_called(call):
-    """`torch.eig` is called with no fallback."""
-    return is_called(call)
-
-
-@trigger("old-linear-algebra-warns", calls=spellings("lstsq"), cases=["calling-lstsq"])
-@trigger("eig-lstsq-and-rank-are-removed", calls=spellings("lstsq"), cases=["calling-lstsq"])
-def lstsq_is_called(call):
-    """`torch.lstsq` is called with no fallback."""
-    return is_called(call)
-
-
-@trigger("old-linear-algebra-warns", calls="torch.matrix_rank", cases=["calling-matrix-rank"])
-@trigger("eig-lstsq-and-rank-are-removed", calls="torch.matrix_rank", cases=["calling-matrix-rank"])
-def matrix_rank_is_called(call):
-    """`torch.matrix_rank` is called with no fallback."""
-    return is_called(call)
-
-
-@trigger("old-linear-algebra-warns", calls=spellings("cholesky"), cases=["calling-cholesky"])
-@trigger("cholesky-and-qr-are-removed", calls=spellings("cholesky"), cases=["calling-cholesky"])
-def cholesky_is_called(call):
-    """`torch.cholesky` is called with no fallback."""
-    return is_called(call)
-
-
-@trigger("old-linear-algebra-warns", calls=spellings("qr"), cases=["calling-qr"])
-@trigger("cholesky-and-qr-are-removed", calls=spellings("qr"), cases=["calling-qr"])
-def qr_is_called(call):
-    """`torch.qr` is called with no fallback."""
-    return is_called(call)
-
-
-@trigger("lu-warns", calls=spellings("lu"))
-@trigger("triangular-solve-warns", calls=spellings("triangular_solve"))
-def deprecated_function_is_called(call):
-    """The function is called with no fallback."""
-    return is_called(call)
-
-
 def matrix_of(call):
     return call.argument(0, "input", call.keywords.get("A"))
 

@@ -14,9 +14,3 @@ def mode_is_no_bool(call):
     """`train()` is given something other than a `bool`."""
     mode = call.argument(1, "mode", True)
     return not isinstance(mode, bool) and f"the mode is of type `{type(mode).__name__}`"
-
-
-@trigger("default-tensor-type-is-deprecated", calls="torch.set_default_tensor_type")
-def default_tensor_type_is_set(call):
-    """The program calls `set_default_tensor_type`."""
-    return "it sets the default tensor type"

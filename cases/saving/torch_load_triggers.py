@@ -88,12 +88,6 @@ def folder_is_missing(call):
     return only_if("the folder does not exist", is_handled)
 
 
-@trigger("typed-storage-is-deprecated", calls="torch.Tensor.storage")
-def storage_is_taken(call):
-    """The program calls `Tensor.storage()`."""
-    return not call.is_torchs and "it calls `storage()`"
-
-
 undetectable(
     "generator-can-be-pickled",
     "A generator is an object of C++, and pickling it calls nothing that can be watched.",

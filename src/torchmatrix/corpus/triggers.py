@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from torchmatrix.corpus.rules.book import load_rules
+from torchmatrix.corpus.rules.format import Pattern, Rule
 from torchmatrix.errors import BadRequest
 from torchmatrix.files import read_text, shipped
 from torchmatrix.probe.cases import Case
@@ -23,6 +25,7 @@ class Detection:
     trigger: str | None = None  # the name of its function
     cases: tuple[str, ...] = ()  # ids without parameters. None at all stands for the cause's others
     remedy: str | None = None  # the case whose remedies are offered
+    watched: tuple[str, ...] = ()  # the names, if a rule stands for the trigger
 
 
 @dataclass
@@ -52,8 +55,10 @@ class Triggers:
     def settings(self, causes: Collection[str]) -> dict[str, Any]:
         """What the probe needs in order to watch for these causes."""
         wanted = sorted(filter(self.can_detect, causes))
-        files = {str(one.file) for cause in wanted for one in self.by_cause[cause]}
-        return {"files": sorted(files), "causes": wanted}
+        declared = [one for cause in wanted for one in self.by_cause[cause]]
+        files = {str(one.file) for one in declared if not one.watched}
+        named = [(one.cause, one.trigger, one.watched) for one in declared if one.watched]
+        return {"files": sorted(files), "causes": wanted, "named": named}
 
 
 def load_triggers(folder: Path | None = None) -> Triggers:
@@ -66,7 +71,36 @@ def load_triggers(folder: Path | None = None) -> Triggers:
             raise BadRequest(
                 f"{file} cannot be read: {error}; a cause, a reason and `cases` must be literals"
             ) from None
+    if folder is None:
+        triggers.by_cause |= _of_rules(triggers.by_cause.keys())
     return triggers
+
+
+def _of_rules(declared: Collection[str]) -> dict[str, list[Detection]]:
+    """A cause whose certain rules go by names alone needs no trigger in Python."""
+    rules, found = load_rules(), {}
+    tables = {file: read_text(file) for file in shipped("cases").glob("*/*.toml")}
+    for cause in filter(rules.is_certain, sorted(rules.by_cause.keys() - set(declared))):
+        certain = [rule for rule in rules.by_cause[cause] if rule.certainty == "certain"]
+        file = next((file for file, text in tables.items() if f"[{cause}]" in text), None)
+        if file and all(_goes_by_name(rule.match) for rule in certain):
+            found[cause] = [_of_rule(rule, file) for rule in certain]
+    return found
+
+
+def _goes_by_name(match: Pattern) -> bool:
+    bare = Pattern(use=match.use, call=match.call, role=match.role, parameters=match.parameters)
+    return match == bare and not any("*" in name for name, _ in match.names)
+
+
+def _of_rule(rule: Rule, file: Path) -> Detection:
+    """A member of any object, such as `.symeig`, is watched on tensors."""
+    names = [f"torch.Tensor{name}" if name[0] == "." else name for name, _ in rule.match.names]
+    ways = [""] if rule.match.call else ["read "] if rule.match.role else ["import ", "read "]
+    listed = " or ".join(f"`{name}`" for name in names)
+    text = f"The program {'calls' if rule.match.call else 'uses'} {listed} with no fallback."
+    watched = tuple(way + name for name in names for way in ways)
+    return Detection(rule.cause, text, file, rule.id, rule.cases, watched=watched)
 
 
 def _read(file: Path) -> Iterator[Detection]:

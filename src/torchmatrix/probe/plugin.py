@@ -233,7 +233,7 @@ def _run_watched(item: pytest.Function, case: Case, triggers: dict[str, Any]) ->
     """A plain run, and under `watched` a run with these triggers."""
     from torchmatrix.probe.check.trial import watched_case
 
-    settings = {"files": triggers["files"], "causes": triggers["causes"][case.id]}
+    settings = {**triggers, "causes": triggers["causes"][case.id]}
     plain = _run_isolated(item, case)
     run = functools.partial(watched_case, case, item.originalname, item.funcargs, settings)
     return {**plain, "watched": isolation.in_fork(run, _timeout)}

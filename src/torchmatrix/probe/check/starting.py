@@ -27,6 +27,7 @@ def start_watching(settings: dict[str, Any], folder: Path, places: Places) -> Ca
     watchers = []
 
     def install(torch: Any) -> None:
+        from torchmatrix.probe.check.named import named_listeners
         from torchmatrix.probe.check.scripted import watch_torchscript
         from torchmatrix.probe.check.uses import Uses
         from torchmatrix.probe.check.watcher import Watcher, describe_fault
@@ -36,7 +37,7 @@ def start_watching(settings: dict[str, Any], folder: Path, places: Places) -> Ca
             entry = {"cause": "", "trigger": part, "at": None, "error": describe_fault(error)}
             journal.write({"fault": entry})
 
-        listeners = []
+        listeners = named_listeners(settings.get("named", ()), set(settings["causes"]))
         for file in map(Path, settings["files"]):
             try:
                 listeners += load_listeners(file, set(settings["causes"]))

@@ -155,7 +155,7 @@ class Interceptor:
         found = vars(holder).get(part, ABSENT)
         if rest:
             go_on = functools.partial(self._follow, watch, inside_torch, rest)
-            if found is ABSENT:
+            if found is ABSENT or inspect.isroutine(found):  # which hides a module of its name
                 after_import(f"{holder.__name__}.{part}", go_on)
             else:
                 go_on(found)
