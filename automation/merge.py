@@ -13,6 +13,8 @@ from automation.plan import Plan, read_plan, read_reports
 from torchmatrix.changes.kinds import Kind
 from torchmatrix.corpus.corpus import load_corpus
 from torchmatrix.corpus.findings import Findings
+from torchmatrix.corpus.rules.index import INDEX_FILE
+from torchmatrix.corpus.rules.indexing import publish_index
 from torchmatrix.display import markdown
 from torchmatrix.errors import CannotMeasure
 from torchmatrix.files import shipped, write_atomically
@@ -38,7 +40,9 @@ def merge_step() -> int:
     released = [
         r for r in released if not r.not_measured or r.device == "cuda" or r.file_name in known
     ]
-    changed = publish(released, corpus, shipped("reports")) + _publish_sweep()
+    changed = publish(released, corpus, shipped("reports")) + _publish_sweep() + _publish_tables()
+    index = shipped("reports") / INDEX_FILE
+    changed += [index] if changed and index.exists() and publish_index(shipped("reports")) else []
     # A build that was not measured today keeps what was published for it.
     shown = {results.file_name: results for results in this_run + read_reports()}
     findings = Findings(corpus, list(shown.values()), releases)
@@ -79,6 +83,18 @@ def _publish_sweep() -> list[Path]:
     path = shipped("reports") / TABLE_FILE
     write_atomically(path, encode_table(read_table(runner.SWEEP)))
     return [path]
+
+
+def _publish_tables() -> list[Path]:
+    """The APIs and the edits, from the same job. The rules' index also needs today's results."""
+    changed = []
+    for new in sorted(path for folder in runner.TABLES for path in folder.glob("*.*")):
+        path = shipped("reports") / new.parent.name / new.name
+        is_index = path == shipped("reports") / INDEX_FILE
+        if not is_index and not (path.exists() and path.read_bytes() == new.read_bytes()):
+            write_atomically(path, new.read_bytes())
+            changed.append(path)
+    return changed
 
 
 def _tell_runner(plan: Plan, this_run: list[Results], outbox: Outbox, sections: list[str]) -> None:

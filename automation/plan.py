@@ -19,6 +19,7 @@ from torchmatrix.corpus.keywords import keyword_filter
 from torchmatrix.display import markdown
 from torchmatrix.errors import BadRequest, CannotMeasure
 from torchmatrix.files import shipped, write_atomically
+from torchmatrix.matrix.api_publishing import origins_in
 from torchmatrix.matrix.publishing import outdated_cases
 from torchmatrix.progress import Progress
 from torchmatrix.results.format import Device, Results, read_results
@@ -52,7 +53,7 @@ class Plan(msgspec.Struct):
     keywords: str | None
     releases: list[str]  # every one that a source lists
     problems: list[str]
-    sweep: bool = False  # a release has appeared that the published sweep lacks
+    sweep: bool = False  # a release has appeared that the sweep or the table of APIs lacks
 
     @property
     def expected(self) -> list[Results]:
@@ -107,6 +108,7 @@ def make_plan(wanted: Wanted, progress: Progress) -> Plan:
 def _is_unswept(offers: Sequence[Offer]) -> bool:
     table = published_table()
     swept = {build.version for build in table.builds} if table else set()
+    swept &= origins_in(shipped("reports")).keys()
     builds = (offer.build for offer in offers if offer.build.source == SWEPT_SOURCE)
     return any(not build.release.is_prerelease and build.version not in swept for build in builds)
 

@@ -8,6 +8,7 @@ from torchmatrix.errors import CannotMeasure
 BRANCH = "scheduled-results"
 _SIGNATURE = "Measured by the scheduled job."
 _FILES_IN_A_REQUEST = 10
+_LARGEST_INLINE = 2 * 10**6
 
 
 def pull_request_step(outbox: Outbox, github: GitHub) -> int:
@@ -45,7 +46,7 @@ def _commit(outbox: Outbox, github: GitHub) -> str:
     parent = variable("GITHUB_SHA")
     tree = github.call("GET", f"git/commits/{parent}")["tree"]["sha"]
     entries = [
-        {"path": f"reports/{name}", "mode": "100644", "type": "blob", "content": content}
+        {"path": f"reports/{name}", "mode": "100644", "type": "blob", **_blob(content, github)}
         for name, content in outbox.files.items()
     ]
     for start in range(0, len(entries), _FILES_IN_A_REQUEST):
@@ -55,3 +56,10 @@ def _commit(outbox: Outbox, github: GitHub) -> str:
     return str(
         github.call("POST", "git/commits", message=message, tree=tree, parents=[parent])["sha"]
     )
+
+
+def _blob(content: str, github: GitHub) -> dict[str, str]:
+    """A large file, such as the table of APIs, goes in a request of its own."""
+    if len(content) <= _LARGEST_INLINE:
+        return {"content": content}
+    return {"sha": github.call("POST", "git/blobs", content=content, encoding="utf-8")["sha"]}

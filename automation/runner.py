@@ -8,6 +8,7 @@ from torchmatrix.display.markdown import LARGEST_SUMMARY, cut
 
 PLAN = Path("run/plan/plan.json")
 SHARDS = Path("run/shards")
+TABLES = [Path("run/apis"), Path("run/rules")]  # what `publish --apis` left in reports/
 SWEEP = Path("run/sweep/table.json")
 SITE = Path("run/site")
 OUTBOX = Path("run/outbox/outbox.json")

@@ -95,3 +95,37 @@ UNRELATED = [
     "'Config' object has no attribute 'data'",
     "kubernetes ingress timeout",
 ]
+
+# The names of torch that each text asks about.
+API_QUERIES = {
+    "torch.load": ["torch.load"],
+    "symeig": ["torch.symeig"],
+    "F.sigmoid": ["torch.nn.functional.sigmoid"],
+    "torch.no_such_name": ["torch.no_such_name"],
+    "torch.utils.tensorboard.SummaryWriter": ["torch.utils.tensorboard.SummaryWriter"],
+    "StepLR.verbose": ["torch.optim.lr_scheduler.StepLR().verbose"],
+    "from torch.amp import GradScaler": ["torch.amp.GradScaler"],
+    "import torch.func": ["import torch.func"],
+    "AttributeError: module 'torch.jit' has no attribute 'load'": ["torch.jit.load"],
+    "ImportError: cannot import name 'inf' from 'torch._six' (/lib/_six.py)": ["torch._six.inf"],
+    "ModuleNotFoundError: No module named 'torch._six'": ["import torch._six"],
+    "AttributeError: ‘Tensor’ object has no attribute ‘mT’": ["torch.Tensor.mT"],  # noqa: RUF001
+    "AttributeError: 'Net' object has no attribute 'compile'": ["torch.nn.Module.compile"],
+    "AttributeError: type object 'Function' has no attribute 'setup_context'": [
+        "torch.autograd.Function.setup_context"
+    ],
+    "AttributeError: 'torch._C.Generator' object has no attribute 'get_offset'": [
+        "torch.Generator.get_offset"
+    ],
+    "AttributeError: 'Node' object has no attribute 'replace_input_with'": [
+        "torch.fx.Node.replace_input_with"
+    ],
+    "AttributeError: '_OpNamespace' 'aten' object has no attribute 'eig'": ["torch.ops.aten.eig"],
+    "AttributeError: 'NoneType' object has no attribute 'shape'": [],
+    "AttributeError: 'list' object has no attribute 'to'": [],
+    "AttributeError: module 'numpy' has no attribute 'float'": [],
+    "ModuleNotFoundError: No module named 'torchvision'": [],
+    "import numpy": [],
+    "warnings": [],
+    "zero_grad sets None": [],
+}

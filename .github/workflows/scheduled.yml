@@ -133,11 +133,15 @@ jobs:
         with:
           persist-credentials: false
       - uses: ./.github/actions/setup
+      - run: nox -s publish -- --apis --torch all --yes
       - run: nox -s explore -- --sweep --publish --source pypi --torch all --yes
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
           name: sweep
-          path: reports/sweep
+          path: |
+            reports/apis
+            reports/rules
+            reports/sweep
           overwrite: true
 
   merge:
@@ -172,7 +176,7 @@ jobs:
         uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
           name: sweep
-          path: run/sweep
+          path: run
       - id: merge
         run: nox -s workflow -- merge
       - if: ${{ !cancelled() && steps.merge.outputs.report == 'true' }}

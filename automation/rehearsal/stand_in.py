@@ -26,6 +26,7 @@ class StandIn:
     pulls: list[Json] = field(default_factory=list)
     branches: dict[str, str] = field(default_factory=dict)
     commits: dict[str, Json] = field(default_factory=lambda: {HEAD: {"tree": {"sha": HEAD}}})
+    blobs: list[str] = field(default_factory=list)
     trees: dict[str, dict[str, str]] = field(default_factory=lambda: {HEAD: {}})
 
     def files_on(self, branch: str) -> dict[str, str]:
@@ -67,8 +68,16 @@ class StandIn:
                 return 200, item
             case "GET", "git", "commits", commit if commit in self.commits:
                 return 200, self.commits[commit]
+            case "POST", "git", "blobs":
+                self.blobs.append(fields["content"])
+                return 201, {"sha": f"{len(self.blobs) - 1:040}"}
             case "POST", "git", "trees":
-                new = {entry["path"]: entry["content"] for entry in fields["tree"]}
+                new = {
+                    entry["path"]: self.blobs[int(entry["sha"])]
+                    if "sha" in entry
+                    else entry["content"]
+                    for entry in fields["tree"]
+                }
                 self.trees[sha] = self.trees[fields["base_tree"]] | new
                 return 201, {"sha": sha}
             case "POST", "git", "commits":

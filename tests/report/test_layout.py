@@ -16,6 +16,7 @@ ADDRESSES = [
     "changes.html",
     "upgrade.html#from=1.13&to=2.0",
     "search.html#q=zero_grad",
+    "search.html#q=torch.symeig",
     "matrix.html#q=full+backward+hook+weight",
     "sweep.html#q=mean",
     "builds.html",

@@ -25,6 +25,7 @@ from automation.plan import Wanted, make_plan, plan_step, read_plan
 from automation.pull_request import BRANCH, pull_request_step
 from automation.rehearsal.stand_in import TOKEN, StandIn
 from torchmatrix.builds.selection import Request, select_builds
+from torchmatrix.corpus.apis.sheets import sheet_text
 from torchmatrix.corpus.corpus import load_corpus
 from torchmatrix.corpus.findings import Findings
 from torchmatrix.display import markdown
@@ -202,8 +203,11 @@ def test_a_release_that_the_sweep_lacks_is_swept_and_its_table_is_proposed(corpu
     for build in builds:
         store(runner.SHARDS / "cpu-1", corpus, build, returned("a"))
     write_atomically(runner.SWEEP, table)
+    apis = sheet_text({builds[1].version: "listed"}, iter([{}]))
+    write_atomically(runner.TABLES[0] / "table.txt", apis)
     assert merge_step() == 0
     assert read_outbox().files["sweep/table.json"] == table.decode()
+    assert read_outbox().files["apis/table.txt"] == apis
     assert not is_due()
     pytorch.index.add_torch("2.6.0", cuda="12.4")
     assert is_due()

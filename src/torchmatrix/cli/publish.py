@@ -11,6 +11,9 @@ from torchmatrix.cli.options import print_lines
 from torchmatrix.cli.records import Options, flag, option
 from torchmatrix.cli.selecting import EngineOptions
 from torchmatrix.corpus.corpus import Corpus, load_corpus
+from torchmatrix.corpus.measuring.edits import EditMeasurement
+from torchmatrix.corpus.rules.index import INDEX_FILE
+from torchmatrix.corpus.rules.indexing import publish_index
 from torchmatrix.display.live import LiveProgress
 from torchmatrix.display.terminal import line
 from torchmatrix.errors import BadRequest
@@ -26,7 +29,7 @@ from torchmatrix.text import count
 class _InsteadOfMeasuring(Options):
     heading, exclude_each_other = "instead of measuring", True
     results: Path | None = option("DIR", "publish what `matrix --out DIR` wrote", type=Path)
-    apis: bool = flag("only add releases to the table of APIs (--fresh renews those it has)")
+    apis: bool = flag("only list the APIs and measure the edits of releases that lack them")
     check: bool = flag(
         "exit with 1 if a case has no current result on a published build "
         "(--torch and --source narrow it)"
@@ -54,39 +57,45 @@ def run(options: PublishOptions) -> int:
         code = exit_code(complete=outcome.complete, interrupted=outcome.interrupted)
         print_lines(gap_lines(outcome.findings))
     changed = publish(results, corpus, folder)
-    lacking = _lacking_in_table(results, folder)
-    if lacking and options.instead.results:
-        print(line(f"The table of APIs lacks {', '.join(lacking)}; `publish --apis` lists them."))
-    elif lacking and not code:
-        request = Request(",".join(lacking), sources=("pypi",))
-        extended, code = _extend_table(request, options.measuring.running, folder, renews=False)
+    releases = sorted({one.build.version for one in results if belongs_in_table(one.build)})
+    if releases and not (options.instead.results or code):
+        request = Request(",".join(releases), sources=("pypi",))
+        extended, code = _extend_tables(request, options.measuring.running, folder, renews=False)
         changed += extended
-    print(line(f"{count(len(changed), 'file')} changed in {folder}"))
+    elif lacking := [release for release in releases if release not in origins_in(folder)]:
+        print(line(f"The table of APIs lacks {', '.join(lacking)}; `publish --apis` lists them."))
+    _finish(changed, folder)
     return code
 
 
 def _publish_apis(measuring: MeasuringOptions, folder: Path) -> int:
     request = replace(measuring.builds.request(), sources=("pypi",))
-    changed, code = _extend_table(request, measuring.running, folder, renews=measuring.fresh)
-    print(line(f"{count(len(changed), 'file')} changed in {folder}"))
+    changed, code = _extend_tables(request, measuring.running, folder, renews=measuring.fresh)
+    _finish(changed, folder)
     return code
 
 
-def _lacking_in_table(results: list[Results], folder: Path) -> list[str]:
-    versions = (one.build.version for one in results if belongs_in_table(one.build))
-    return sorted(set(versions).difference(origins_in(folder)))
-
-
-def _extend_table(
+def _extend_tables(
     request: Request, running: EngineOptions, folder: Path, *, renews: bool
 ) -> tuple[list[Path], int]:
+    """What `check` knows without a run: the APIs, and the results of the rules' edits."""
     with LiveProgress(assume_yes=running.yes) as progress:
-        offers = select_builds(request, progress).offers
-        if not any(belongs_in_table(offer.build) for offer in offers):
+        offers = [o for o in select_builds(request, progress).offers if belongs_in_table(o.build)]
+        if not offers:
             raise BadRequest("the table of APIs holds only PyPI's releases for Linux on x86_64")
-        changed, failures = extend_table(offers, running.engine(progress), folder, renews=renews)
-    print_lines([line(f"{build}: {reason}") for build, reason in failures.items()])
-    return changed, exit_code(complete=not failures, interrupted=False)
+        engine = running.engine(progress)
+        changed, failures = extend_table(offers, engine, folder, renews=renews)
+        faults = [f"{build}: {reason}" for build, reason in failures.items()]
+        if (folder / INDEX_FILE).exists():
+            faults += EditMeasurement(load_corpus(), folder).run(engine, offers)
+    print_lines(map(line, faults))
+    return changed, exit_code(complete=not faults, interrupted=False)
+
+
+def _finish(changed: list[Path], folder: Path) -> None:
+    if (folder / INDEX_FILE).exists() and publish_index(folder):
+        changed = [*changed, folder / INDEX_FILE]
+    print(line(f"{count(len(changed), 'file')} changed in {folder}"))
 
 
 def _published_for(wish: Wish, published: list[Results]) -> list[Results]:

@@ -12,13 +12,15 @@ from torchmatrix.corpus.apis.table import ApiTable
 _QUOTE = "['\"‘’`]"  # noqa: RUF001 (as a web page prints them)
 _NAME = r"[A-Za-z0-9_]+"
 _MODULE = rf"torch(?:\.{_NAME})*"
+# Python's own types are in lower case, but for one whose name torch also has.
+_CLASS = rf"(?:{_MODULE}\.|(?=[A-Z_])(?!NoneType))({_NAME})"
 _LACKS = rf"\s+has\s+no\s+attribute\s+{_QUOTE}({_NAME}){_QUOTE}"
 PATTERNS = {
     "attribute": rf"module\s+{_QUOTE}({_MODULE}){_QUOTE}{_LACKS}",
     "name": rf"import\s+name\s+{_QUOTE}({_NAME}){_QUOTE}\s+from\s+{_QUOTE}({_MODULE}){_QUOTE}",
     "module": rf"No\s+module\s+named\s+{_QUOTE}(torch(?:\.{_NAME})+){_QUOTE}",
     "operator": rf"_OpNamespace{_QUOTE}\s+{_QUOTE}({_NAME}){_QUOTE}\s+object{_LACKS}",
-    "member": rf"{_QUOTE}(?:{_MODULE}\.)?({_NAME}){_QUOTE}(?:\s+object)?{_LACKS}",
+    "member": rf"(?<!module ){_QUOTE}{_CLASS}{_QUOTE}(?:\s+object)?{_LACKS}",
     "statement": rf"^\s*(?:from\s+({_MODULE})\s+)?import\s+({_NAME}(?:\.{_NAME})*)\s*$",
     "word": rf"^\s*({_NAME}(?:(?:\(\))?\.{_NAME})*)(?:\(\))?\s*$",
 }
