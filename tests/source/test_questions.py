@@ -20,7 +20,8 @@ def test_no_trigger_reads_source_and_each_question_has_an_answer():
     files = {one.file for declared in load_triggers().by_cause.values() for one in declared}
     files = {file for file in files if file.suffix == ".py"}
     asked = set()
-    for file in [*files, *(ROOT / "src/torchmatrix/probe/check").glob("*.py")]:
+    files.update((ROOT / "src/torchmatrix/probe/check").glob("*.py"))
+    for file in (one for one in files if one.name != "scripted.py"):  # which reads a graph
         for node in ast.walk(ast.parse(file.read_bytes())):
             match node:
                 case ast.Import(names):

@@ -10,8 +10,9 @@ from packaging.version import Version
 
 from torchmatrix import processes
 from torchmatrix.builds.build import Build
+from torchmatrix.corpus.apis.members import changing_within
 from torchmatrix.corpus.apis.sheets import Sheet, sheet_text
-from torchmatrix.corpus.apis.table import TABLE_FILE, api_table, listings_folder
+from torchmatrix.corpus.apis.table import MEMBERS_FILE, TABLE_FILE, api_table, listings_folder
 from torchmatrix.environments.environment import Environment, probe_variables
 from torchmatrix.environments.probe_copy import probe_overlay
 from torchmatrix.environments.store import Store
@@ -59,7 +60,9 @@ def publish_apis(new: Sequence[Sheet], folder: Path) -> list[Path]:
         return []
     text = sheet_text(origins, (sheets[release].listing(release) for release in origins))
     write_atomically(path, text)
-    return [path]
+    members = sorted(changing_within(Sheet(path)))
+    write_atomically(folder / MEMBERS_FILE, "".join(f"{name}\n" for name in members))
+    return [path, folder / MEMBERS_FILE]
 
 
 def _release(build: Build) -> str:

@@ -22,6 +22,7 @@ class Sheet:
     """One file, which is read only where it is asked."""
 
     def __init__(self, path: Path) -> None:
+        self.path = path
         with path.open("rb") as file:
             self._text = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         # For each release, the build and the version of the probe that listed it.

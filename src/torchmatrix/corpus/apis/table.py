@@ -9,13 +9,17 @@ from typing import Any
 
 from packaging.version import Version
 
+from torchmatrix.corpus.apis.members import changing_between, changing_within
 from torchmatrix.corpus.apis.records import Api, Span
 from torchmatrix.corpus.apis.release import UNLISTED, ReleaseApis
 from torchmatrix.corpus.apis.sheets import Sheet
-from torchmatrix.files import cache_folder, shipped
+from torchmatrix.files import cache_folder, read_text, shipped
 from torchmatrix.probe.apis import rows
 
 TABLE_FILE = Path("apis", "table.txt")
+MEMBERS_FILE = Path(
+    "apis", "changing-members.txt"
+)  # derived, so that a scan starts at once
 
 
 class ApiTable:
@@ -68,6 +72,19 @@ class ApiTable:
     def classes_named(self, name: str) -> list[str]:
         sheets = dict.fromkeys(apis.sheet for apis in self._releases.values())
         return list(dict.fromkeys(scope for sheet in sheets for scope in sheet.classes(name)))
+
+    def changing_members(self) -> set[str]:
+        """As members.py describes them."""
+        if not self.releases:
+            return set()
+        first, *others = dict.fromkeys(apis.sheet for apis in self._releases.values())
+        derived = first.path.with_name(MEMBERS_FILE.name)
+        names = set(read_text(derived).split()) if derived.exists() else changing_within(first)
+        newest = first.listing(list(first.origins)[-1]) if others else {}
+        for sheet in others:
+            for release in sheet.origins:
+                names |= changing_between(newest, sheet.listing(release))
+        return names
 
     def safe_globals(self, release: str) -> frozenset[str] | None:
         """What `weights_only=True` allows after `import torch`. None if there is no such option."""

@@ -92,7 +92,8 @@ class Check:
         settings = triggers.settings(self.route.causes_in(corpus))
         with ThreadPoolExecutor(1) as pool:  # the results are read while the program runs
             reading = pool.submit(KnownChanges, corpus, triggers, self.route)
-            settings["apis"] = apis = api_settings(self.route, self.program.file)
+            files = files_of(self.program, self.arguments, self.settings)
+            settings["apis"] = apis = api_settings(self.route, files)
             run = self._watch(settings) if settings["causes"] or apis else None
             known = reading.result()
         firings = run.firings if run else []
