@@ -168,11 +168,12 @@ def _mentions(holder: ast.AST) -> Iterator[ast.AST]:
         own = path.parent if path.stem == "__init__" else path.with_suffix("")
         package = module_tree(own.parent / "__init__.py")
         for alias in nodes_of(package, ast.alias) if package else ():
-            if own.name in imported_name(alias).split(".") and not _is_for_types(alias):
+            # A lazy package imports under TYPE_CHECKING what it gives on demand.
+            if own.name in imported_name(alias).split(".") and not is_only_for_types(alias):
                 yield alias
 
 
-def _is_for_types(node: ast.AST) -> bool:
-    """A lazy package imports so what it gives on demand."""
-    tests = (one.test for one in ancestry(node) if isinstance(one, ast.If))
-    return any("TYPE_CHECKING" in ast.unparse(test) for test in tests)
+def is_only_for_types(node: ast.AST) -> bool:
+    pairs = itertools.pairwise(ancestry(node))
+    tests = (test for pair in pairs for test, wanted in tests_for(*pair) if wanted)
+    return any(last_name(test) == "TYPE_CHECKING" for test in tests)

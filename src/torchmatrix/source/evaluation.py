@@ -347,7 +347,7 @@ class Evaluation:
 
     def _bound(self, bindings: list[ast.AST], use: ast.Name | None) -> Any:
         if len({imported_name(b) if isinstance(b, ast.alias) else b for b in bindings}) > 1:
-            bindings = [self._in_force(bindings, use)]
+            bindings = [self._in_force_once(bindings, use)]
         match binding := bindings[0]:
             case ast.alias():
                 return self._imported(binding)
@@ -361,6 +361,20 @@ class Evaluation:
             if not any(isinstance(one, ast.Starred) for one in targets.elts[:position]):
                 return self._value(value, {})[position]
         raise Unknown
+
+    def _in_force_once(self, bindings: list[ast.AST], use: ast.Name | None) -> ast.AST:
+        """A project's flag is asked for from many files, and may take long to give no answer."""
+        is_global = isinstance(scope_of(bindings[0]), ast.Module)
+        is_settled = is_global and not (use and scope_of(use) is scope_of(bindings[0]))
+        unknown_on = vars(bindings[0]).setdefault("unknown_on", set()) if is_settled else set()
+        self._questions += 1
+        if self._target.version in unknown_on:
+            raise Unknown
+        try:
+            return self._in_force(bindings, use)
+        except Unknown:
+            unknown_on.add(self._target.version)
+            raise
 
     def _in_force(self, bindings: list[ast.AST], use: ast.Name | None) -> ast.AST:
         """The only one that the target reaches, or else the last, if that is sure to run."""

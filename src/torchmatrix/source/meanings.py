@@ -9,7 +9,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from torchmatrix.source.modules import exported, module_tree, own_module, star_imports, submodule
+from torchmatrix.source.modules import (
+    definitions_in,
+    exported,
+    forget_modules,
+    module_tree,
+    own_module,
+    star_imports,
+    submodule,
+)
 from torchmatrix.source.names import (
     assigned_to,
     binders_in,
@@ -24,6 +32,7 @@ from torchmatrix.source.trees import (
     nodes_of,
     parent_of,
     parsed,
+    parsed_module,
     path_of,
     position_of,
     root_of,
@@ -68,18 +77,23 @@ class OwnModule(Meaning):
 class OwnClass(Meaning):
     """It goes by its place, so that it can be remembered without its tree."""
 
-    path: Path
+    file: str
     position: tuple[int, int, int]
+    has_constructor: bool = field(default=False, compare=False)  # if that is known
 
     @classmethod
     def at(cls, node: ast.ClassDef) -> "OwnClass":
-        return cls(path_of(node), position_of(node))
+        return cls(str(path_of(node)), position_of(node))
 
     @property
     def node(self) -> ast.ClassDef:
-        classes = nodes_of(parsed(self.path).root or ast.Pass(), ast.ClassDef)
-        line = self.position[1]
-        return next(n for n in classes if n.lineno == line and position_of(n) == self.position)
+        """If the file cannot be parsed, one of which nothing is known."""
+        root = parsed(Path(self.file)).root
+        classes = nodes_of(root, ast.ClassDef) if root else []
+        found = (
+            n for n in classes if n.lineno == self.position[1] and position_of(n) == self.position
+        )
+        return next(found, None) or _unknown_class()
 
 
 @dataclass(frozen=True)
@@ -111,6 +125,7 @@ def forget_meanings() -> None:
     """For when files have changed."""
     _outlines.clear()
     _members.clear()
+    forget_modules()
 
 
 class Meanings:
@@ -209,16 +224,11 @@ class Meanings:
         return self._in_module(path_of(name), name.id)
 
     def _in_module(self, path: Path, name: str) -> Meaning | None:
+        if (path, name) not in _members and (plain := definitions_in(path).get(name)):
+            own = OwnClass(str(path), (0, plain.line, 0), plain.has_constructor)
+            _members[path, name] = own if plain.is_class else None
         if (path, name) not in _members and (tree := module_tree(path)):
             _members[path, name] = None  # for a cycle
-            if (path, "") not in _members:  # these need no other file, and save a second parse
-                _members[path, ""] = None
-                for one in tree.body:
-                    if (
-                        isinstance(one, ast.FunctionDef | ast.ClassDef)
-                        and len(bindings_in(tree, one.name)) == 1
-                    ):
-                        _members[path, one.name] = self.of(one)
             if bindings := exported(tree, name):
                 _members[path, name] = self._one_of(bindings)
             elif stars := [star for star in star_imports(tree) if star.startswith("torch.")]:
@@ -318,6 +328,12 @@ class Meanings:
         if isinstance(named, OwnClass) or (isinstance(named, Foreign) and named.is_of_torch):
             return Instance(named, is_sure=named.is_sure)
         return None
+
+
+def _unknown_class() -> ast.ClassDef:
+    root = parsed_module("class Unknown(unknown()): pass", Path()).root
+    assert root
+    return nodes_of(root, ast.ClassDef)[0]
 
 
 def attributes_set_in(own: ast.ClassDef) -> dict[str, list[ast.AST]]:

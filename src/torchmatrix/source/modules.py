@@ -2,13 +2,25 @@
 
 import ast
 import functools
+import re
 import sys
+from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 
+from torchmatrix.errors import BadRequest
 from torchmatrix.source.names import bindings_in, imported_name
+from torchmatrix.source.text import python_text
 from torchmatrix.source.trees import nodes_of, parent_of, parsed, path_of
 
 _MARKS_OF_A_ROOT = (".git", "pyproject.toml", "setup.py", "setup.cfg")
+_AT_MARGIN = re.compile(r"\n(?P<word>\w+)(?:(?:(?<=\ndef)|(?<=\nclass)) +(?P<name>\w+))?")
+
+
+class Definition(NamedTuple):
+    line: int
+    is_class: bool
+    has_constructor: bool  # False may also mean that it is indented otherwise
 
 
 def own_module(name: str, importer: Path) -> tuple[Path, list[str]] | None:
@@ -53,6 +65,27 @@ def exported(tree: ast.AST, name: str) -> list[ast.AST]:
     return []
 
 
+@functools.lru_cache(maxsize=1024)
+def definitions_in(module: Path) -> dict[str, Definition]:
+    """The functions and classes at the left margin, and bound only there.
+
+    Most names that one file takes from another are such, and this spares parsing it for them.
+    """
+    try:
+        text = python_text(module) if module.suffix == ".py" else ""
+    except BadRequest:
+        return {}
+    starts, line, found = [*_AT_MARGIN.finditer(f"\n{text}")], 1, {}
+    counts = Counter(start["name"] or start["word"] for start in starts)
+    ends = [*(start.start() for start in starts), len(text)]
+    for start, before, end in zip(starts, [0, *ends], ends[1:], strict=False):
+        line += text.count("\n", before, start.start())
+        if counts[start["name"]] == 1:
+            has_constructor = text.find("\n    def __init__(", start.start(), end) >= 0
+            found[start["name"]] = Definition(line, start["word"] == "class", has_constructor)
+    return found
+
+
 def star_imports(tree: ast.AST) -> list[str]:
     """The modules that the file imports all of. The last comes first, since it wins."""
     stars = (alias for alias in reversed(nodes_of(tree, ast.alias)) if alias.name == "*")
@@ -63,7 +96,7 @@ def star_imports(tree: ast.AST) -> list[str]:
 
 def forget_modules() -> None:
     """For when files have come or gone."""
-    for cached in (_top_module, _search_path, _as_module):
+    for cached in (_top_module, _search_path, _as_module, definitions_in):
         cached.cache_clear()
 
 

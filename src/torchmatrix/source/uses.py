@@ -110,7 +110,9 @@ def _chain_from(start: ast.Name, meanings: Meanings) -> Use | None:
         node, meaning = outer, meanings.of(outer)
     if isinstance(meaning, OwnClass):  # without a constructor of its own, it has torch's
         role, call = _role_of(node)
-        base = meanings.provider(meaning, "__init__") if call else None
+        base = (
+            meanings.provider(meaning, "__init__") if call and not meaning.has_constructor else None
+        )
         if isinstance(base, Foreign):
             return Use(base.name, node, role, call, is_sure=base.is_sure, root=base.name)
     if not isinstance(meaning, Foreign):

@@ -1,5 +1,6 @@
 """A finding whose two sides are known only by their releases, so that no results are read."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -23,6 +24,10 @@ def finding_between(
     firing: Firing, kind: Kind, before: str, after: str, reached: Sequence[str]
 ) -> Finding:
     """On the way back, `before` is the newer of the two."""
+    return finding_at(firing, kind, *_sides_and_label(before, after), reached)
+
+
+@functools.cache
+def _sides_and_label(before: str, after: str) -> tuple[tuple[_Release, _Release], str]:
     old, new = (_Release(Build(release, "any", "pypi", "3", "any")) for release in (before, after))
-    label = known_releases(()).boundary(*sorted((before, after), key=Version))
-    return finding_at(firing, kind, (old, new), label, reached)
+    return (old, new), known_releases(()).boundary(*sorted((before, after), key=Version))

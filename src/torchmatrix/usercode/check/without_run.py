@@ -84,7 +84,7 @@ class CheckWithoutRun:
                 raise BadRequest(f"{shown(file)} does not exist; give a folder or a file")
             if file.suffix.lower() not in SUFFIXES and not _is_script(file):
                 raise BadRequest(
-                    f"{shown(file)} is no Python file, notebook or saved file; give one, or a folder"
+                    f"{shown(file)} is no Python file, notebook or saved file; give its folder"
                 )
         kept = [file for file in files if not is_excluded(file, excluded)]
         listing.excluded += len(files) - len(kept)

@@ -75,14 +75,12 @@ class Classes:
 
     def _collision(self, api: str) -> HarmOn:
         def harm_on(old: str, new: str) -> Harm | None:
-            if not self._table.look_up(api, new).is_read_only:
+            owner, _, name = api.rpartition(".")
+            was, now = self._table.look_up(api, old), self._table.look_up(api, new)
+            if not now.is_read_only or was.is_read_only or not self._table.has(owner, old):
                 return None
-            was = self._table.look_up(api, old)
-            holder = self._table.look_up(api.rpartition(".")[0], old)
-            if was.is_read_only or not (holder.is_present and (was.is_present or was.is_absent)):
-                return None
-            what = f"it assigns to `{api}`, which is then a property that cannot be set"
-            advice = ("Give the attribute another name, or define the property in your class.",)
+            what = f"it assigns to `{name}`, which is then a read-only property"
+            advice = ("Give the attribute another name, or define it in your own class.",)
             return Harm(api, Kind.BREAKS, what, error="AttributeError", advice=advice)
 
         return harm_on
@@ -94,7 +92,7 @@ class Classes:
             match self._table.look_up(api, old).signatures:
                 case [was] if was.names <= own.names and not was.takes_more_places:
                     for name in sorted(then[0].names - own.names)[:1]:
-                        what = f"it overrides `{api}` without `{name}`, which torch may then pass"
+                        what = f"it is overridden without `{name}`, which torch may then pass"
                         advice = ("Let the method take `*args` and `**kwargs`, and pass them on.",)
                         return Harm(api, Kind.BREAKS, what, advice=advice, is_sure=False)
             return None

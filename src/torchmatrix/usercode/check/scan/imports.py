@@ -4,7 +4,7 @@ import ast
 import sys
 from collections.abc import Iterable, Iterator
 
-from torchmatrix.source.evaluation import Evaluation, Target
+from torchmatrix.source.doubts import is_only_for_types
 from torchmatrix.source.handlers import is_caught
 from torchmatrix.source.modules import own_module
 from torchmatrix.source.names import full_name
@@ -14,7 +14,7 @@ from torchmatrix.source.uses import Role, Use
 _NOT_PACKAGES = {*sys.stdlib_module_names, "torch"}
 
 
-def from_packages(uses: Iterable[Use], target: Target) -> Iterator[Use]:
+def from_packages(uses: Iterable[Use]) -> Iterator[Use]:
     """Those of packages that the file cannot do without. A file's imports must come first."""
     needed = set()
     for use in uses:
@@ -22,9 +22,7 @@ def from_packages(uses: Iterable[Use], target: Target) -> Iterator[Use]:
         if use.role is Role.IMPORT and package not in _NOT_PACKAGES:
             is_optional = is_caught(use.node, "ModuleNotFoundError")
             if not (
-                is_optional
-                or own_module(package, path_of(use.node))
-                or Evaluation(target).is_skipped(use.node)
+                is_optional or own_module(package, path_of(use.node)) or is_only_for_types(use.node)
             ):
                 needed.add(package)
                 yield use

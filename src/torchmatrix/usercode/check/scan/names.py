@@ -10,6 +10,7 @@ from torchmatrix.builds.build import parse_version
 from torchmatrix.changes.kinds import Kind
 from torchmatrix.corpus.apis import signatures
 from torchmatrix.corpus.apis.faults import Fault, fault_of
+from torchmatrix.corpus.apis.spelling import finding_id
 from torchmatrix.source.flow import reads_of
 from torchmatrix.source.trees import parent_of
 from torchmatrix.source.uses import Role, Use
@@ -91,12 +92,12 @@ class Names:
     def _harm(self, name: str, passed: Passed, target: str) -> Harm | None:
         start = self._judge.start
         if start and (fault := fault_of(self._table, name, passed, start, target)):
-            return _harm_of(name, fault)
+            return _harm_of(self._id(name, fault), fault)
         fault = fault_of(self._table, name, passed, None, target)
         if not fault or fault.kind not in FAILING:
             return None
         if fault.before:
-            harm = _harm_of(name, fault)
+            harm = _harm_of(self._id(name, fault), fault)
             today = start and fault_of(self._table, name, passed, None, start)
             if start and not (today and today.kind in FAILING):
                 return None
@@ -110,6 +111,9 @@ class Names:
         is_sure = self._judge.is_older_than_known and fault.name == name
         what = f"`{fault.name}` is on no release since {fault.after}"
         return Harm(name, Kind.REMOVED, what, "0", fault.after, fault.error, is_sure=is_sure)
+
+    def _id(self, name: str, fault: Fault) -> str:
+        return finding_id(self._table, name, fault.before or fault.after)
 
     def _harms_of_module(self, name: str) -> dict[str, Harm]:
         """`import torch.tensor` fails though `torch.tensor` is still there, as a function."""
@@ -137,31 +141,30 @@ class Names:
                     for one in (one for one in was.defaults if one not in given):
                         first, then = (_literal(s.defaults.get(one)) for s in (was, now))
                         if None not in (first, then) and first != then:
-                            return _flip(name.replace("()", ""), one, first, then)
+                            return _flip(finding_id(self._table, name, old), one, first, then)
             return None
 
         return self._judge.on_the_way(harm_on)
 
 
 def _flip(api: str, parameter: str, first: object, then: object) -> Harm:
-    what = f"`{api}` is not given `{parameter}`, whose default turns from {first!r} to {then!r}"
+    what = f"it is not given `{parameter}`, whose default turns from {first!r} to {then!r}"
     advice = (f"To keep today's value, pass `{parameter}={first!r}`.",)
     return Harm(api, Kind.SILENT, what, advice=advice, is_sure=False)
 
 
-def _harm_of(asked: str, fault: Fault) -> Harm:
+def _harm_of(case: str, fault: Fault) -> Harm:
     name, what = fault.name.replace("()", ""), fault.what.removesuffix(" on")
+    subject = "it" if name == case and fault.kind is not Kind.REMOVED else f"`{name}`"
     if fault.kind is Kind.REMOVED:
         is_upgrade = parse_version(fault.before or "0") < parse_version(fault.after)
         what = "is gone" if is_upgrade else "is not there yet"
-    said = " ".join(fault.notice.message.split()) if fault.notice else ""
-    said = textwrap.shorten(said, _LONGEST_MESSAGE, placeholder=" ...")
-    advice = (f"torch says: {said}",) if said else ()
+    advice = (textwrap.shorten(fault.advice, _LONGEST_MESSAGE, placeholder=" ..."),)
     before = fault.before or "0"
     return Harm(
-        asked.replace("()", ""),
+        case,
         fault.kind,
-        f"`{name}` {what}",
+        f"{subject} {what}",
         before,
         fault.after,
         fault.error,

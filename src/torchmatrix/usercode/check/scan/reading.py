@@ -7,7 +7,6 @@ from pathlib import Path
 
 from torchmatrix.corpus.apis.table import api_table
 from torchmatrix.corpus.rules.book import load_rules
-from torchmatrix.source.evaluation import Target
 from torchmatrix.source.meanings import Meanings
 from torchmatrix.source.trees import file_of, free_dropped_trees, parsed
 from torchmatrix.source.uses import dotted_uses, member_uses
@@ -58,6 +57,7 @@ class Reader:
         self._judge = Judge(api_table(), way.start, way.targets, way.is_older_than_known)
         self._names, self._classes = Names(self._judge), Classes(self._judge)
         self.causes = Causes(self._judge, self._rules)
+        self._members = api_table().changing_members() | self._rules.members | {"__init__"}
 
     def read(self, files: Iterable[Path]) -> Scanned:
         scanned = Scanned()
@@ -77,7 +77,7 @@ class Reader:
         meanings = Meanings()
         dotted = list(dotted_uses(tree, meanings))
         uses = [use for use in dotted if use.name.partition(".")[0] == "torch"]
-        uses += member_uses(tree, self._is_wanted, meanings)
+        uses += member_uses(tree, self._members.__contains__, meanings)
         by_rule: list[Notice] = []
         others: list[Notice] = []
         for use in uses:
@@ -89,13 +89,10 @@ class Reader:
         others += self._classes.notices(tree, meanings)
         others += notices_of_version_tests(tree, self._judge)
         imported: dict[str, str] = {}
-        for use in from_packages(dotted, Target(self._judge.targets[-1])):
+        for use in from_packages(dotted):
             if use.name not in imported:
                 imported[use.name] = f"{file_of(use.node)}:{vars(use.node)['lineno']}"
         return Scanned(list(_merged(by_rule, others)), {}, 1, imported, {*patched_in(tree, uses)})
-
-    def _is_wanted(self, member: str) -> bool:
-        return True
 
 
 def _merged(by_rule: list[Notice], others: list[Notice]) -> Iterator[Notice]:
