@@ -8,8 +8,9 @@ from pathlib import Path
 
 from torchmatrix.source.evaluation import Evaluation, Target, statements_before, tests_for
 from torchmatrix.source.handlers import is_caught
+from torchmatrix.source.meanings import attributes_set_in, class_of_object
 from torchmatrix.source.modules import exported, module_tree, own_module
-from torchmatrix.source.names import bindings_of, full_name, imported_name, last_name
+from torchmatrix.source.names import assigned_to, bindings_of, full_name, imported_name, last_name
 from torchmatrix.source.trees import (
     Function,
     ancestry,
@@ -51,6 +52,11 @@ def _is_open(node: ast.AST, evaluation: Evaluation) -> bool:
             return any(map(is_unsettled, getattr(test, "values", None) or [vars(test)["operand"]]))
         return _asks_torch(test)
 
+    def may_skip(mark: ast.expr) -> bool:
+        if last_name(mark) in ("skipif", "skipIf") and (tests := getattr(mark, "args", [])):
+            return evaluation.truth(tests[0]) is True or is_unsettled(tests[0])
+        return _asks_torch(mark)
+
     def may_stop(statement: ast.stmt) -> bool:
         match statement:
             case ast.Assert(test):
@@ -75,9 +81,7 @@ def _is_open(node: ast.AST, evaluation: Evaluation) -> bool:
         ):
             return True
         marks = () if child in (marks := getattr(parent, "decorator_list", ())) else marks
-        if any(_asks_torch(mark) for mark in marks) or any(
-            map(may_stop, statements_before(child, parent))
-        ):
+        if any(map(may_skip, marks)) or any(map(may_stop, statements_before(child, parent))):
             return True
     return False
 
@@ -117,6 +121,9 @@ def _is_question(node: ast.AST, depth: int) -> bool:
             )
         case ast.Call(called, [ast.Constant(str(text)), *_]):
             return bool(_ABOUT_TORCHS_VERSION.search(f"{last_name(called)}({text!r}"))
+        case ast.Attribute(holder, name) if own_class := class_of_object(holder):
+            given = map(assigned_to, attributes_set_in(own_class).get(name, [])[:_DEEPEST])
+            return any(_asks_torch(value, depth + 1) for value in given if value)
         case ast.Attribute(holder, name):
             written = f"{full_name(holder) or ''}.{name}"
             if written.startswith("torch.version."):

@@ -346,7 +346,7 @@ class Evaluation:
             self._open.remove(name)
 
     def _bound(self, bindings: list[ast.AST], use: ast.Name | None) -> Any:
-        if len({imported_name(b) if isinstance(b, ast.alias) else b for b in bindings}) > 1:
+        if len(set(map(_what_it_binds, bindings))) > 1:
             bindings = [self._in_force_once(bindings, use)]
         match binding := bindings[0]:
             case ast.alias():
@@ -424,6 +424,13 @@ class Evaluation:
         if value is None and not own[1]:
             raise Unknown
         return value
+
+
+def _what_it_binds(binding: ast.AST) -> object:
+    """A backport stands for the standard module."""
+    if isinstance(binding, ast.alias):
+        return imported_name(binding).replace("importlib_", "importlib.")
+    return binding
 
 
 def _unpacked(target: ast.AST, value: Any) -> dict[str, Any]:

@@ -26,7 +26,7 @@ def is_handled(node: ast.AST, error: str, *, in_backward: bool = False) -> bool:
             continue
         if caught := caught_by(handler) & kinds:
             is_meant = bool(caught - CATCH_ALL) or _is_fallback(handler, node, kinds)
-            return is_meant and not any(map(_gives_up, ast.walk(handler)))
+            return is_meant and not _gives_up(handler)
     return False
 
 
@@ -34,9 +34,7 @@ def is_caught(node: ast.AST, error: str) -> bool:
     """Whether some handler goes on after this error, be it meant for it or not."""
     kinds = _with_bases(error)
     catching = (handler for handler in handlers_around(node) if caught_by(handler) & kinds)
-    return any(
-        not any(map(_gives_up, ast.walk(handler))) for handler in itertools.islice(catching, 1)
-    )
+    return any(not _gives_up(handler) for handler in itertools.islice(catching, 1))
 
 
 def handlers_around(node: ast.AST) -> Iterator[ast.ExceptHandler | ast.withitem]:
@@ -84,6 +82,9 @@ def _is_trivial(statement: ast.stmt) -> bool:
 
 
 def _gives_up(node: ast.AST) -> bool:
-    return isinstance(node, ast.Raise) or (
+    """A function that a handler only defines may raise what it likes."""
+    if isinstance(node, ast.Raise) or (
         isinstance(node, ast.Call) and full_name(node.func) in _EXITS
-    )
+    ):
+        return True
+    return not isinstance(node, Function) and any(map(_gives_up, ast.iter_child_nodes(node)))

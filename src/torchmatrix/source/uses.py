@@ -61,7 +61,7 @@ def dotted_uses(tree: ast.AST, meanings: Meanings) -> Iterator[Use]:
     for alias in nodes_of(tree, ast.alias):
         is_from = isinstance(parent_of(alias), ast.ImportFrom)
         name = imported_name(alias).removesuffix(".*") if is_from else alias.name
-        if not name.startswith("."):
+        if name and not name.startswith("."):
             yield Use(name, alias, Role.IMPORT)
     binders, has_stars = binders_in(tree), bool(star_imports(root_of(tree)))
     naming = {name for name, nodes in binders.items() if any(map(_may_name_something, nodes))}

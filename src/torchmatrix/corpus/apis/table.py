@@ -17,9 +17,7 @@ from torchmatrix.files import cache_folder, read_text, shipped
 from torchmatrix.probe.apis import rows
 
 TABLE_FILE = Path("apis", "table.txt")
-MEMBERS_FILE = Path(
-    "apis", "changing-members.txt"
-)  # derived, so that a scan starts at once
+MEMBERS_FILE = Path("apis", "changing-members.txt")  # derived, so that a scan starts at once
 
 
 class ApiTable:

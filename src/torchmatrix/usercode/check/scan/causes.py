@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from torchmatrix.changes.certainty import Certainty
-from torchmatrix.changes.kinds import Kind
 from torchmatrix.corpus.rules.book import Match, Rules
 from torchmatrix.source.uses import Use
 from torchmatrix.usercode.check.scan.judging import FAILING, Harm, Judge, Notice
@@ -30,8 +29,6 @@ class Causes:
         if id(match.rule) not in self._harms:
             found = self._harms[id(match.rule)] = []
             for effect in self._rules.effects(match.rule, self._judge.start, self._judge.targets):
-                if effect.kind is Kind.FIXED and match.rule.certainty != "certain":
-                    continue  # that code which fails may come to work is no news
                 error, message = effect.error or (None, "")
                 error = error or ("AttributeError" if effect.kind in FAILING else None)
                 harm = Harm(

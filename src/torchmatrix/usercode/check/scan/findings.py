@@ -5,6 +5,7 @@ from dataclasses import replace
 from torchmatrix.builds.build import parse_version
 from torchmatrix.changes.certainty import Certainty
 from torchmatrix.changes.coverage import Omission
+from torchmatrix.changes.kinds import Kind
 from torchmatrix.corpus.firings import Firing
 from torchmatrix.corpus.rules.book import Rules
 from torchmatrix.usercode.check.between import finding_between
@@ -33,7 +34,9 @@ def findings_in(scanned: Scanned, rules: Rules) -> list[Finding]:
         key = spot.file, spot.line, harm.kind, harm.case if harm.example else harm.what, harm.after
         first = once.setdefault(key, notice)
         once[key] = replace(first, used_at=tuple(sorted({*first.used_at, *notice.used_at})))
-    return [_finding_of(notice, rules) for notice in once.values()]
+    # That code which fails today may come to work is no news.
+    kept = (one for one in once.values() if one.is_certain or one.harm.kind is not Kind.FIXED)
+    return [_finding_of(notice, rules) for notice in kept]
 
 
 def holes_in(scanned: Scanned) -> list[Omission]:

@@ -85,9 +85,20 @@ class Names:
     def _harms_of(self, name: str, passed: Passed) -> dict[str, Harm]:
         if (name, passed) not in self._harms:
             found = {target: self._harm(name, passed, target) for target in self._judge.targets}
+            found = {v: h for v, h in found.items() if h and not self._is_a_gap(name, passed, v, h)}
             flips = self._flips(name, passed) if passed and self._judge.start else {}
             self._harms[name, passed] = flips | {v: harm for v, harm in found.items() if harm}
         return self._harms[name, passed]
+
+    def _is_a_gap(self, name: str, passed: Passed, target: str, harm: Harm) -> bool:
+        """If a call of C++ fits both earlier and later, an overload is only not listed."""
+        overloads, releases = self._table.look_up(name, target).signatures, self._table.releases
+        if harm.error != "TypeError" or not any(one.is_native for one in overloads):
+            return False
+        ends = (
+            fault_of(self._table, name, passed, None, end) for end in (releases[0], releases[-1])
+        )
+        return not any(fault and fault.error == "TypeError" for fault in ends)
 
     def _harm(self, name: str, passed: Passed, target: str) -> Harm | None:
         start = self._judge.start

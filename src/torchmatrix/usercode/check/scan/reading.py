@@ -70,6 +70,8 @@ class Reader:
                     scanned.add(self._read(found.root))
             except RecursionError:
                 scanned.unread[str(file)] = "its expressions are nested too deeply"
+            except Exception as error:  # one odd file must not cost the user all the others
+                scanned.unread[str(file)] = f"torchmatrix fails on it, with {error!r}"
             free_dropped_trees()
         return scanned
 
