@@ -115,7 +115,8 @@ class CallComparer(Recording):
             return None
         inputs = parts_of(call, is_before=True)
         versions = {p: version_of(x.value) for p, x in inputs.items() if torch.is_tensor(x.value)}
-        for skipped, record in enumerate(itertools.islice(queue, _LOOK_AHEAD)):
+        ahead = 1 if call.kind == "hook" else _LOOK_AHEAD  # the order of a hook's calls matters
+        for skipped, record in enumerate(itertools.islice(queue, ahead)):
             if record["at"] == queue[0]["at"] or record["at"] == site["at"]:
                 gaps = self._gaps(call, record["inputs"], inputs)
                 if not any(map(_is_real, gaps.values())):
