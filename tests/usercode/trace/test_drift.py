@@ -145,6 +145,12 @@ def test_a_file_drifts_only_if_it_comes_out_alike_once_followed(tmp_path, allowa
     assert explanation.is_drift == is_drift != bool(explanation.holes)
 
 
+def test_a_value_that_was_taken_over_is_a_suspect_though_steps_are_left_out(tmp_path):
+    training = Training(tmp_path, planted=60, place="training", is_seen=False, allowance=12)
+    found = training.explain().divergences
+    assert [(one.site.step, one.is_suspect) for one in found] == [(60, True)]
+
+
 def test_drift_in_steps_that_could_not_be_compared_is_not_shown(tmp_path):
     explanation = Training(tmp_path, drift=1e-8, allowance=0).explain()
     assert not explanation.is_drift and not explanation.divergences

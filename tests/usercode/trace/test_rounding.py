@@ -108,5 +108,4 @@ def test_an_edit_of_a_weight_that_no_recorded_call_makes_is_not_drift(oldest, tm
     source = TRAINING.replace("optimizer.step()", "optimizer.step(); torch.typename(weight)")
     script = write(tmp_path / "train.py", source)
     report = json_of("run", script, "--trace", *arguments, cwd=tmp_path, expect=1)
-    (found,) = (change["divergence"] for change in report["changes"])
-    assert (found["step"], found["suspect"]) == (7000, True)
+    assert [change["kind"] for change in report["changes"]] == ["silent"]

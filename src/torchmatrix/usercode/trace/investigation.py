@@ -96,7 +96,7 @@ class _Inquiry:
             # With the values taken over it ends as on the older build, so they made it fail.
             found[-1].is_fatal |= not any(divergence.is_fatal for divergence in found)
         is_whole = self._is_explained(found) and (bool(found) or self._is_drift_shown())
-        is_open = not found and not self.lockstep.uncompared
+        is_open = not found and bool(self.lockstep.taken or not self.lockstep.uncompared)
         if branch and (not branch.is_suspect or (is_open and not suspect)):
             is_whole = False  # the other path was never taken to see
             found += [branch] if branch.is_suspect else []
