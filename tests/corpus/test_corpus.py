@@ -14,6 +14,7 @@ from torchmatrix.corpus.findings import Findings
 from torchmatrix.corpus.search.ranking import search
 from torchmatrix.matrix.text import summary_lines
 from torchmatrix.results.folder import read_folder, read_published
+from torchmatrix.text import count
 
 
 @pytest.fixture(scope="module")
@@ -31,6 +32,19 @@ def needs_explaining(change):
 
 def test_every_case_is_current_on_the_builds_that_tests_use():
     torchmatrix("publish", "--check", "--source", "pypi", "--torch", f"{OLDEST},{NEWEST}")
+
+
+def test_results_that_nobody_can_measure_again_are_not_held_to_be_current(findings):
+    (on_gpu,) = (one for one in findings.results if one.build.source == "interpreter")
+    others = [one for one in findings.results if one.build.version == on_gpu.build.version]
+    done = torchmatrix("publish", "--check", "--torch", on_gpu.build.version)
+    assert f"current on {count(len(others) - 1, 'build')}" in done.stdout
+
+
+def test_a_case_that_needs_a_gpu_is_shown_as_a_gpu_ran_it(findings):
+    case = next(case for case in findings.corpus.questions if case.only_on == "cuda")
+    assert "needs a GPU" not in torchmatrix("show", case.id).stdout
+    assert "needs a GPU" in torchmatrix("show", case.id, "--series", "pypi").stdout
 
 
 def test_every_case_says_what_it_asks(findings):

@@ -15,9 +15,10 @@ FORWARDS = """
     optimizer = torch.optim.SGD(torch.nn.Linear(1, 1).parameters(), 0.1)
     scheduler = StepLR(optimizer, 1)
     is_verbose(scheduler)
-    loader = torch.jit.load  # torch.jit.load
+    torch.nn.functional.List  # torch.nn.functional.List
     torch.zeros(2, names=("a",))  # torch.zeros
     torch.zeros(2, dtype=torch.float64)
+    torch.jit.interface  # torchscript-is-removed
     torch.has_cuda  # torch.has_cuda
     torch.has_mkl  # torchmatrix: accept[torch.has_mkl]
     if hasattr(scheduler, "verbose"):
@@ -70,14 +71,18 @@ def test_each_marked_line_is_found_under_its_name_and_no_other(
     for name, text in files.items():
         (tmp_path / name).write_text(textwrap.dedent(text))
         for number, line in enumerate(text.splitlines(), start=1):
-            if "# torch." in line:
+            if "# torch" in line and "accept" not in line:
                 marked.add((f"{name}:{number}", line.rpartition("# ")[2]))
     python = request.getfixturevalue(build).python
     done = torchmatrix(
         "check", "train.py", "--python", python, "--to", target, "--json", cwd=tmp_path
     )
     findings = json.loads(done.stdout)["findings"]
-    assert {one["at"] for one in findings} == {at for at, _ in marked}
-    by_cause = {one["at"] for one in findings if one["summary"]}
-    named = {(one["at"], one["case"]) for one in findings if one["at"] not in by_cause}
-    assert named == {one for one in marked if one[0] not in by_cause}
+    assert {(one["at"], one["case"]) for one in findings if one["certainty"] == "seen"} == marked
+
+
+def test_a_run_that_fails_for_a_name_is_told_which_releases_have_it(oldest, tmp_path):
+    (tmp_path / "train.py").write_text("import torch\ntorch.nn.RMSNorm(2)\n")
+    options = ["--python", oldest.python, "--to", "1.9"]
+    done = torchmatrix("check", "train.py", *options, cwd=tmp_path, expect=3)
+    assert "torch.nn.RMSNorm: Yes, on 2.4." in done.stdout

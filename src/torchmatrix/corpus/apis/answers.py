@@ -32,6 +32,11 @@ class Answer:
     stretches: list[Stretch]
     notes: list[str]
 
+    @property
+    def is_usable(self) -> bool:
+        """On any release."""
+        return any(stretch.state in (EXISTS, WARNS) for stretch in self.stretches)
+
     def as_data(self) -> Json:
         ranges = [stretch._asdict() for stretch in self.stretches]
         return {"name": self.name, "verdict": self.verdict, "ranges": ranges, "notes": self.notes}

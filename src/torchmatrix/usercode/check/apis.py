@@ -17,9 +17,10 @@ from torchmatrix.corpus.apis.signatures import Use
 from torchmatrix.corpus.apis.spelling import finding_id, public_name
 from torchmatrix.corpus.apis.table import api_table
 from torchmatrix.corpus.firings import Firing
+from torchmatrix.corpus.rules.book import load_rules
 from torchmatrix.probe.check.marks import USES
 from torchmatrix.usercode.check.between import finding_between
-from torchmatrix.usercode.check.findings import Finding, unguarded
+from torchmatrix.usercode.check.findings import Finding, findings_of, unguarded
 from torchmatrix.usercode.check.route import Route
 from torchmatrix.usercode.check.targets import Targets
 
@@ -67,7 +68,26 @@ def _of_use(firing: Firing, route: Route, targets: Targets) -> Iterator[Finding]
     if faults:
         shown = finding_id(table, name, route.start)
         call = f"read {shown}" if member and not use else shown if use else firing.call
-        yield _finding_of(msgspec.structs.replace(firing, cause=shown, call=call), faults, targets)
+        finding = _finding_of(
+            msgspec.structs.replace(firing, cause=shown, call=call), faults, targets
+        )
+        yield next(_with_known_cause(finding, use, route, targets), finding)
+
+
+def _with_known_cause(
+    finding: Finding, use: Use | None, route: Route, targets: Targets
+) -> Iterator[Finding]:
+    """A cause's rules can cover more names than its triggers watch."""
+    rules = load_rules(route.measured.folder).certain_rules(finding.case, use and use.keywords)
+    what = f"it uses `{finding.case}`"
+    for rule in rules:
+        for trigger in targets.known.triggers_of(rule.cause, rule.cases):
+            firing = msgspec.structs.replace(
+                finding.firing, cause=rule.cause, trigger=trigger, what=what
+            )
+            for known in findings_of([firing], targets):
+                if known.marks.keys() & finding.marks.keys() and known.guard == finding.guard:
+                    yield known
 
 
 def _finding_of(firing: Firing, faults: Mapping[str, Fault], targets: Targets) -> Finding:

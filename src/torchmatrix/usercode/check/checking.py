@@ -7,11 +7,14 @@ from dataclasses import dataclass, field
 
 from packaging.version import Version
 
+from torchmatrix.corpus.apis.answers import answers_to
+from torchmatrix.corpus.apis.table import api_table
 from torchmatrix.corpus.corpus import Corpus, load_corpus
 from torchmatrix.corpus.triggers import Triggers, load_triggers
 from torchmatrix.environments.environment import Environment
 from torchmatrix.environments.requirements import Requirements
 from torchmatrix.environments.store import Store
+from torchmatrix.source.guards import MISSING_NAME
 from torchmatrix.source.notebooks import IPYTHON
 from torchmatrix.usercode.check.accepting import check_comments
 from torchmatrix.usercode.check.apis import api_findings, api_settings
@@ -75,6 +78,9 @@ class Check:
             confirmation=self._confirmation(findings, uses_cuda=bool(run and run.uses_cuda)),
             notes=self.workspace.notes("Install it yourself first."),
         )
+        if run and run.crash and run.crash.error in MISSING_NAME:
+            answers = answers_to(api_table(), run.crash.text)
+            result.notes += [f"{one.name}: {one.verdict}" for one in answers if one.is_usable]
         if not self.is_interrupted:
             add_unrun_lines(result, files_of(self.program, self.arguments, self.settings))
         result.accept(self.settings.accept)

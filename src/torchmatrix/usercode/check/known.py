@@ -78,6 +78,12 @@ class KnownChanges:
             if kind is not Kind.WARNING and (needing is None or needing in case.needs)
         }
 
+    def triggers_of(self, cause: str, cases: tuple[str, ...]) -> list[str]:
+        """Those that stand for any of these cases. No cases at all means every one."""
+        declared = self._triggers.by_cause.get(cause, [])
+        fitting = (one for one in declared if not (cases and one.cases) or {*cases} & {*one.cases})
+        return [one.trigger for one in fitting if one.trigger]
+
     def effects_of(self, cause: str, trigger: str) -> list[tuple[Effect, Detection]]:
         """Those on the worst changed case that this trigger stands for, the worst first."""
         fitting = [
