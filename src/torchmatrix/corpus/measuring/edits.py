@@ -9,7 +9,10 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.version import Version
+
 from torchmatrix.builds.build import Build, Offer
+from torchmatrix.builds.spec import nearest_release
 from torchmatrix.corpus.corpus import Corpus
 from torchmatrix.corpus.export import case_code
 from torchmatrix.corpus.measuring.probing import Probe
@@ -152,7 +155,8 @@ class EditMeasurement:
 
         def work(environment: Environment) -> str:
             due, build = self.due_on(environment.build.version), environment.build
-            seen = _observed(due, Probe(environment, engine.store, "cpu", DEFAULT_TIMEOUT))
+            probe = Probe(environment, engine.store, "cpu", DEFAULT_TIMEOUT)
+            seen = _observed(due, probe, read_evidence(self._folder))
             for digest, one in seen.items():
                 if not is_measured(one):
                     faults.append(f"{self._programs[digest].case} on {build}: {one['reason']}")
@@ -176,10 +180,20 @@ class EditMeasurement:
             write_evidence(new, self._folder)
 
 
-def _observed(programs: Sequence[Program], probe: Probe) -> dict[str, Observation]:
+def _observed(
+    programs: Sequence[Program], probe: Probe, evidence: Evidence
+) -> dict[str, Observation]:
+    """A run is repeated unless it agrees with what a neighbouring release did."""
     seen: dict[str, Observation] = {}
     with probe.store.scratch() as folder:
         cases = [program.as_case(folder) for program in programs]
         helpers = list(dict.fromkeys(p.case.path.parent for p in programs if p.case.path))
-        dataclasses.replace(probe, overlays=helpers).run(cases, seen.__setitem__)
+        known = {}
+        for case, program in zip(cases, programs, strict=True):
+            if others := evidence.seen_by_release(program.digest):
+                nearest = nearest_release(probe.environment.build.release, {*map(Version, others)})
+                known[case.id] = others[str(nearest)]
+        dataclasses.replace(probe, overlays=helpers, published=known).run(cases, seen.__setitem__)
+    for one in seen.values():
+        one.pop("once", None)
     return {name.partition("[")[0]: one for name, one in seen.items()}

@@ -28,6 +28,7 @@ class Pattern(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defa
     code: Texts = ()  # shapes, for what has no name
     parameters: str = ""  # for the names that list none
     role: tuple[RoleName, ...] = ()
+    method: str = ""  # of a subclass. It becomes `$this`, and what it takes counts as passed
     passes: Texts = ()
     omits: Texts = ()
     where: dict[str, Texts] = {}  # the shapes of arguments and other holes
@@ -53,7 +54,7 @@ class Edit(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_default
     name: str = ""  # another dotted name, or a value, for the one that is used
     first: str = ""  # a new first argument
     set: dict[str, str] = {}  # a new value for each of these arguments or holes
-    add: str = ""  # a new last argument
+    add: str = ""  # a new last argument, or parameter
     drop: Texts = ()
     by_keyword: Texts = ()
     write: str = ""  # in place of `$this`, or of all that `within` matched

@@ -16,7 +16,7 @@ def holds(trials: Sequence[Trial], start: int | None, targets: Sequence[int]) ->
     is_shown, places = False, [*targets] if start is None else [start, *targets]
     for trial in trials:
         origin = trial.before if start is None else start
-        if start is None or start > trial.before or trial.edited[start] != FAILS:
+        if start is None or start in targets or trial.edited[start] != FAILS:
             origin = max(len(trial.written[: origin + 1].rstrip(FAILS)) - 1, 0)
         wanted = trial.written[origin]
         if wanted == UNMEASURED:

@@ -34,7 +34,7 @@ class Hit:
 
     @property
     def this(self) -> ast.AST:
-        return self.call or self.named
+        return self.holes["this"]
 
     @property
     def is_sure(self) -> bool:
@@ -62,7 +62,9 @@ def hit_of_use(pattern: Pattern, use: Use, *, is_tensor: bool = False) -> Hit | 
     names = leading_names(use.name) if pattern.use else [use.name]
     for (cut, name), (wanted, parameters) in itertools.product(enumerate(names), pattern.names):
         if name_fits(wanted, name) or (is_tensor and wanted == f"torch.Tensor{name}"):
-            return _checked(pattern, _hit(use, name, cut, parameters))
+            hit = _hit(use, name, cut, parameters)
+            found = _moved_to(pattern.method, hit) if pattern.method else hit
+            return found and _checked(pattern, found)
     return None
 
 
@@ -96,6 +98,17 @@ def _hit(use: Use, name: str, cut: int, parameters: str) -> Hit:
     return Hit(use, name, named, call, arguments, holes, call or named, named)
 
 
+def _moved_to(method: str, base: Hit) -> Hit | None:
+    subclass = parent_of(base.named) if base.use and base.use.role is Role.BASE else None
+    for node in getattr(subclass, "body", ()):
+        if isinstance(node, ast.FunctionDef) and node.name == method:
+            names = (one.arg for one in (*node.args.args, *node.args.kwonlyargs))
+            taken = Arguments({name: ast.Name(name) for name in names})
+            hit = replace(base, arguments=taken, holes={"this": node}, around=node, blamed=node)
+            return None if node.args.kwarg else hit
+    return None
+
+
 def _checked(pattern: Pattern, hit: Hit) -> Hit | None:
     given, holes, around, blamed = hit.arguments.given, hit.holes, hit.around, hit.blamed
     if pattern.role and not (hit.use and hit.use.role.name.lower() in pattern.role):
@@ -122,7 +135,7 @@ def _checked(pattern: Pattern, hit: Hit) -> Hit | None:
                 return None
             blamed, holes = found
     if pattern.without and _first_fit(
-        pattern.without, _in_function(hit.this, pattern.without), holes
+        pattern.without, _in_function(hit.named, pattern.without), holes
     ):
         return None
     may_pass_more = hit.may_pass_more or bool(pattern.omits and hit.arguments.is_open)

@@ -160,6 +160,10 @@ class _Rewriter:
         new = [f"{name}={value}" for name, value in edit.set.items() if not self._is_written(name)]
         if not (new or edit.first or edit.add or edit.drop or edit.by_keyword):
             return
+        if isinstance(function := self._hit.this, ast.FunctionDef):
+            items = layout.parameters_in(self._part, function)
+            yield layout.appended(self._part, function, items, [(edit.add,)])
+            return
         if call is None:
             raise CannotEdit("It is not called here.")
         if self._hit.arguments.is_open and (edit.add or new):

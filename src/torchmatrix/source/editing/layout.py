@@ -35,6 +35,22 @@ def arguments_in(part: Part, call: ast.Call) -> list[Item]:
     return items_in(part, nodes, opening + 1, closing)
 
 
+def parameters_in(part: Part, function: ast.FunctionDef) -> list[Item]:
+    """Only the last is exact: a default, a `*` or a `/` does not have an item to itself."""
+    nodes = [node for node in ast.iter_child_nodes(function.args) if hasattr(node, "lineno")]
+    last = max(nodes, key=lambda node: part.span(node)[1])
+    name = max((node for node in nodes if isinstance(node, ast.arg)), key=part.span)
+    return items_in(part, [last], part.span(name)[0], _closing_of(part, function))
+
+
+def _closing_of(part: Part, owner: ast.AST) -> int:
+    """The parenthesis that ends a call's arguments, or a function's parameters."""
+    if isinstance(owner, ast.FunctionDef):
+        limit = part.span(owner.returns or owner.body[0])[0]
+        return part.bare.rindex(")", 0, part.bare.rindex("->" if owner.returns else ":", 0, limit))
+    return part.span(owner)[1] - 1
+
+
 def items_in(part: Part, nodes: Sequence[ast.AST], start: int, end: int) -> list[Item]:
     items = []
     limits = [*(part.span(node)[0] for node in nodes[1:]), end]
@@ -68,9 +84,9 @@ def _may_join(part: Part, kept: Item, last: Item) -> bool:
     return part.text[kept.end : end] == part.bare[kept.end : end]
 
 
-def appended(part: Part, call: ast.Call, items: Sequence[Item], new: Sequence[Pieces]) -> Splice:
+def appended(part: Part, owner: ast.AST, items: Sequence[Item], new: Sequence[Pieces]) -> Splice:
     """On lines of their own if the last argument has one, and the parenthesis another."""
-    end, depth = part.span(call)[1], depth_of(call)
+    end, depth = _closing_of(part, owner) + 1, depth_of(owner)
     if not items:
         return Splice(end - 1, end, (*joined(new, ", "), Kept(end - 1, end)), depth)
     last = items[-1]
@@ -137,6 +153,8 @@ def with_lines(
     if indent is None or not part.ends_line(end) or re.match(r"elif\b", part.text[start:end]):
         raise CannotEdit("It needs a line of its own, and the statement has none.")
     whole = Kept(start, part.line_end(end))
+    if before and isinstance(statement, ast.FunctionDef):
+        before = [*before[:-1], (*before[-1], part.newline)]
     pieces = joined([*before, (whole,), *after], part.newline + indent)
     return Splice(whole.start, whole.end, pieces, depth_of(statement) - 1)
 

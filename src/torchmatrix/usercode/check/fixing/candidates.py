@@ -1,0 +1,214 @@
+"""The edits that were measured to deal with a finding on a route, or why there is none."""
+
+import ast
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from torchmatrix.changes.certainty import Certainty
+from torchmatrix.corpus.rules.book import cause_of_api, load_rules
+from torchmatrix.corpus.rules.editing import Editor, Option, Site
+from torchmatrix.corpus.rules.format import Edit, Rule, reason_text
+from torchmatrix.corpus.rules.holding import holds
+from torchmatrix.source.editing.documents import CannotEdit, Document
+from torchmatrix.source.editing.previews import preview
+from torchmatrix.source.editing.rewrites import Rewrite
+from torchmatrix.source.meanings import forget_meanings
+from torchmatrix.source.modules import forget_modules
+from torchmatrix.source.spots import Spot
+from torchmatrix.source.text import forget_texts, path_and_cell
+from torchmatrix.source.trees import forget_trees, parent_of, position_of
+from torchmatrix.usercode.check.findings import Finding
+from torchmatrix.usercode.check.route import Route
+
+_OF_LIBRARIES = {"site-packages", "dist-packages"}
+_UNKNOWN_OBJECT = "The text does not show that this is torch's own."
+_ONLY_POSSIBLE = "The change is only possible here. A run that meets it gets an edit."
+_OTHER_FORM = "No edit was measured on code of this form."
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """One way to deal with one finding. It may touch several lines of one file."""
+
+    document: Document
+    rewrites: tuple[Rewrite, ...]
+    risk: str  # why it is not safe
+    price: str
+
+    @property
+    def is_safe(self) -> bool:
+        return not self.risk
+
+    @functools.cached_property
+    def text(self) -> str:
+        """What it does, such as "write `f(x, y=1)`"."""
+        return preview(self.document, self.rewrites)
+
+
+@dataclass(frozen=True)
+class Fix:
+    """What can be done about one finding."""
+
+    candidates: Sequence[Candidate] = ()  # the safe ones first, and otherwise the best
+    reason: str = ""  # why there is none
+
+    def best(self, *, unsafe: bool) -> Candidate | None:
+        return next((one for one in self.candidates if unsafe or one.is_safe), None)
+
+
+class Fixer:
+    """It reads each file once, so make a new one after files have changed."""
+
+    def __init__(self, route: Route, *, knows_today: bool = True) -> None:
+        self._route, self._rules = route, load_rules(route.measured.folder)
+        self._start = route.start if knows_today else None
+        self._editors: dict[Path, Editor] = {}
+        self._holds = functools.cache(self._measured_to_hold)
+
+    def fix_for(self, finding: Finding) -> Fix:
+        try:
+            return Fix(self._candidates(finding))
+        except CannotEdit as reason:
+            return Fix(reason=str(reason))
+
+    def _candidates(self, finding: Finding) -> list[Candidate]:
+        spot, is_cause = finding.firing.own, finding.case in self._rules.about
+        cause = finding.case if is_cause else cause_of_api(finding.case) or ""
+        rules = self._rules.by_cause.get(cause, [])
+        if finding.firing.library:
+            raise CannotEdit("The call is in a library, so upgrade that.")
+        if spot is None:
+            raise CannotEdit("It is about no line of your code.")
+        if not any(rule.edits for rule in rules):
+            raise CannotEdit(self._stated_reason(cause, rules) or "No edit is known for it.")
+        is_possible = finding.certainty is Certainty.POSSIBLE
+        if is_possible and not any(_is_unasked(r, e) for r in rules for e in r.edits):
+            raise CannotEdit(_ONLY_POSSIBLE)
+        editor = self._editor(spot)
+        sites, is_shown = _sites_for(finding, spot, editor.sites(rules))
+        if not sites:
+            raise CannotEdit(self._stated_reason(cause, rules) or _OTHER_FORM)
+        by_site = [self._options(editor, site, finding) for site in sites]
+        combined = (
+            [options[min(rank, len(options) - 1)] for options in by_site]
+            for rank in range(max(map(len, by_site)))
+        )
+        candidates = [_candidate(editor.document, one, is_shown=is_shown) for one in combined]
+        return sorted(candidates, key=lambda candidate: not candidate.is_safe)
+
+    def _options(self, editor: Editor, site: Site, finding: Finding) -> list[Option]:
+        targets = (self._route.start,) if finding.has_broken else tuple(self._route.targets)
+        refusals = []
+
+        def accepts(rule: Rule, edit: Edit) -> bool:
+            if finding.certainty is Certainty.POSSIBLE and not _is_unasked(rule, edit):
+                refusals.append(_ONLY_POSSIBLE)
+            elif not self._holds(rule.id, rule.edits.index(edit), self._start, targets):
+                refusals.append(self._where_it_holds(rule, edit, targets))
+            else:
+                return True
+            return False
+
+        if options := editor.options(site, accepts):
+            return options
+        stated = self._stated_reason(site.rule.cause, [site.rule])
+        raise CannotEdit(refusals[0] if refusals else stated or _OTHER_FORM)
+
+    def _measured_to_hold(
+        self, rule: str, edit: int, start: str | None, targets: tuple[str, ...]
+    ) -> bool:
+        place = self._rules.place
+        is_known = start is None or (start in place and self._route.is_own_measured)
+        return (is_known and place.keys() >= {*targets}) and holds(
+            self._rules.index.trials[rule][edit],
+            place.get(start or ""),
+            [place[t] for t in targets],
+        )
+
+    def _where_it_holds(self, rule: Rule, edit: Edit, targets: tuple[str, ...]) -> str:
+        there = targets[0] if len(targets) == 1 else f"{targets[0]}–{targets[-1]}"
+        if self._start is None:
+            return f"No edit was measured to work on {there}."
+        later = self._rules.releases[self._rules.place.get(self._start, 0) + 1 :]
+        number = rule.edits.index(edit)
+        first = next((one for one in later if self._holds(rule.id, number, one, targets)), None)
+        way_out = f" One does from {first}, so go there first." if first else ""
+        return f"No edit was measured to work alike on {self._route.own} and {there}.{way_out}"
+
+    def _stated_reason(self, cause: str, rules: Sequence[Rule]) -> str:
+        about = self._rules.about.get(cause)
+        stated = (reason_text(rule.no_edit) for rule in rules if rule.no_edit)
+        return next(stated, about.no_edit if about else "")
+
+    def _editor(self, spot: Spot) -> Editor:
+        path = path_and_cell(spot.file)[0].resolve()
+        if _OF_LIBRARIES.intersection(path.parts):
+            raise CannotEdit("The file belongs to a library, so upgrade that.")
+        if path not in self._editors:
+            if not self._editors:
+                forget_files()  # a run may have lasted for hours
+            self._editors[path] = Editor(Document.read(path))
+        return self._editors[path]
+
+
+def forget_files() -> None:
+    """All that was read from the user's files is read again when it is next needed."""
+    for forget in (forget_trees, forget_texts, forget_meanings, forget_modules):
+        forget()
+
+
+def _is_unasked(rule: Rule, edit: Edit) -> bool:
+    """Whether the edit is offered where the change is only possible."""
+    return edit.on_possible or (rule.certainty == "certain" and rule.any_receiver)
+
+
+def _sites_for(finding: Finding, spot: Spot, sites: Sequence[Site]) -> tuple[list[Site], bool]:
+    """With whether a run has shown them to reach torch."""
+    cell = path_and_cell(spot.file)[1]
+    here = [s for s in sites if position_of(s.hit.this)[0] == cell and spot.line in _lines_of(s)]
+    if finding.certainty is not Certainty.SEEN:
+        return [site for site in here if site.rule.certainty != "seen"], False
+    editable = [site for site in here if site.rule.edits]
+    elsewhere = [site for site in sites if site.rule.whole_file]
+    if not editable and elsewhere:
+        return elsewhere, False
+    here = editable or here
+    exact = [site for site in here if _end_of(site.hit.this) == (spot.end_line, spot.end_column)]
+    member = finding.firing.call.rpartition(".")[2]
+    here = exact or [site for site in here if site.hit.name.endswith(f".{member}")] or here
+    here = [site for site in here if site.rule is here[0].rule]
+    if here[1:] and here[0].rule.certainty != "certain" and not here[0].rule.whole_file:
+        raise CannotEdit("The line does this more than once; put each on a line of its own.")
+    return here, True
+
+
+def _lines_of(site: Site) -> set[int]:
+    """Those that Python, or a scan, may report for it."""
+    hit = site.hit
+    nodes, holder = [hit.this, hit.named, hit.blamed], parent_of(hit.this)
+    if holder and (isinstance(hit.this, ast.alias) or hit.this in _decorators_of(holder)):
+        nodes.append(holder)
+    return {_end_of(hit.named)[0], *(position_of(node)[1] for node in nodes)}
+
+
+def _decorators_of(node: ast.AST) -> list[ast.AST]:
+    return list(getattr(node, "decorator_list", ()))
+
+
+def _end_of(node: ast.AST) -> tuple[int, int]:
+    return vars(node)["end_lineno"], vars(node)["end_col_offset"]
+
+
+def _candidate(document: Document, options: Sequence[Option], *, is_shown: bool) -> Candidate:
+    edits = [pair for option in options for pair in option.edits]
+    risks = [edit.risk for _, edit in edits]
+    if not all(is_shown or site.hit.is_sure or site.rule.any_receiver for site, _ in edits):
+        risks.append(_UNKNOWN_OBJECT)
+    risk, price = (
+        " ".join(dict.fromkeys(filter(None, texts)))
+        for texts in (risks, [edit.price for _, edit in edits])
+    )
+    rewrites = dict.fromkeys(rewrite for option in options for rewrite in option.rewrites)
+    return Candidate(document, tuple(rewrites), risk, price)
