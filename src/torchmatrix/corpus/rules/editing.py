@@ -18,6 +18,8 @@ from torchmatrix.source.uses import Use, uses_in
 
 Accepts = Callable[[Rule, Edit], bool]
 
+_MAY_BE_EXPORTED = "Other files may import the name from here."
+
 
 @dataclass(frozen=True, eq=False)
 class Site:
@@ -33,6 +35,7 @@ class Option:
 
     edits: tuple[tuple[Site, Edit], ...]
     rewrites: tuple[Rewrite, ...]
+    risk: str = ""  # beyond those of its edits
 
 
 class Editor:
@@ -87,11 +90,12 @@ class Editor:
             return []
         others = [one for one in self._sites[site.rule.cause] if _starts_from(one.hit, alias)]
         variable, root = bound_name(alias) or "", self.document.root
+        is_exported = False
         if alias.asname or "." not in alias.name:
             texts = {one.value for one in nodes_of(root, ast.Constant)}
-            is_unused = variable not in names_read_in(root)
-            if variable in texts or (is_unused and self.document.path.name == "__init__.py"):
-                raise CannotEdit("Other files may import the name from here.")
+            if variable in texts:
+                raise CannotEdit(_MAY_BE_EXPORTED)
+            is_exported = not others or self.document.path.name == "__init__.py"
             names = (one for one in nodes_of(root, ast.Name) if one.id == variable)
             if sum(alias in bindings_of(name) for name in names) != len(others):
                 return []
@@ -103,7 +107,8 @@ class Editor:
             raise CannotEdit("Not every use of the imported name has an edit.")
         rewrites = [rewrite for option in chosen for rewrite in option.rewrites]
         edits = tuple(edit for option in chosen for edit in option.edits)
-        return [Option(edits, (without_import(self.document, alias), *rewrites))]
+        removal = without_import(self.document, alias)
+        return [Option(edits, (removal, *rewrites), _MAY_BE_EXPORTED if is_exported else "")]
 
 
 def _starts_from(hit: Hit, alias: ast.alias) -> bool:

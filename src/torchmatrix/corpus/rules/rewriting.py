@@ -82,7 +82,8 @@ class _Rewriter:
         splices = [*self._renamed(), *self._written(), *self._removed()]
         if not is_replaced:
             splices += [*self._values_changed(), *self._arguments_changed()]
-        before = [*layout.lost_comments(part, splices), *map(filler.fill, listed(edit.before))]
+        splices = layout.with_comments_above(part, self._hit.this, splices)
+        before = list(map(filler.fill, listed(edit.before)))
         after = list(map(filler.fill, listed(edit.after)))
         if edit.only_if:
             condition = filler.fill(edit.only_if)
@@ -185,7 +186,7 @@ class _Rewriter:
                 yield _led_by((f"{name}=",), item, depth_of(call) - 1)
         if edit.first and items and items[0] not in gone:
             indent = self._part.indent_before(items[0].start)
-            is_column = indent is not None and self._part.ends_line(items[0].end + 1)
+            is_column = indent is not None and self._part.ends_line(items[0].after)
             gap = f",{self._part.newline}{indent}" if is_column else ", "
             yield _led_by((*self._filler.fill(edit.first), gap), items[0], depth_of(call) - 2)
         elif edit.first:

@@ -59,7 +59,7 @@ def names_read_in(root: ast.AST) -> set[str]:
 
 
 def with_imports(part: Part, statements: Collection[str]) -> Splice:
-    """Among the imports that the code begins with: before those of torch, or else after all."""
+    """Among the imports that the code begins with: before the first of its own kind, if there is one."""
     assert isinstance(part.tree, ast.Module)
     body = part.tree.body[ast.get_docstring(part.tree) is not None :]
     leading: list[ast.stmt] = []
@@ -67,8 +67,8 @@ def with_imports(part: Part, statements: Collection[str]) -> Splice:
         leading.append(body[len(leading)])
     lines = "".join(statement + part.newline for statement in sorted(statements))
     is_of_torch = all(statement.split()[1].startswith("torch") for statement in statements)
-    anchors = [one for one in leading if _is_from(one, "torch") == is_of_torch]
-    anchors = [one for one in anchors or leading if not _is_from(one, "__future__")]
+    movable = [one for one in leading if not _is_from(one, "__future__")]
+    anchors = [one for one in movable if _is_from(one, "torch") == is_of_torch] or movable
     anchor = (anchors or body[len(leading) :] or body)[0]
     first = min([anchor, *getattr(anchor, "decorator_list", [])], key=part.span)
     start = part.line_start(part.span(first)[0])

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from torchmatrix.source.editing.documents import CannotEdit, Part
@@ -21,6 +22,10 @@ class Item(NamedTuple):
     start: int
     end: int
     comma: int | None  # the one after it
+
+    @property
+    def after(self) -> int:
+        return self.end if self.comma is None else self.comma + 1
 
 
 def depth_of(node: ast.AST) -> int:
@@ -74,14 +79,14 @@ def without_items(part: Part, items: Sequence[Item], gone: Collection[Item]) -> 
         remaining += tail
     for item in remaining:
         if item in gone:
-            yield erased(part, item.start, item.end if item.comma is None else item.comma + 1)
+            yield erased(part, item.start, item.after)
 
 
 def _may_join(part: Part, kept: Item, last: Item) -> bool:
     """Whether what follows the last item can move up behind the one that is kept."""
-    has_own_comment = part.line_end(kept.end) < last.start and part.ends_line(last.end + 1)
-    end = part.line_end(last.end) if has_own_comment else last.end
-    return part.text[kept.end : end] == part.bare[kept.end : end]
+    has_own_comment = part.line_end(kept.end) < last.start and part.ends_line(last.after)
+    gaps = [(kept.end, last.start), *[(last.end, part.line_end(last.end))] * has_own_comment]
+    return all(part.text[start:end] == part.bare[start:end] for start, end in gaps)
 
 
 def appended(part: Part, owner: ast.AST, items: Sequence[Item], new: Sequence[Pieces]) -> Splice:
@@ -91,8 +96,7 @@ def appended(part: Part, owner: ast.AST, items: Sequence[Item], new: Sequence[Pi
         return Splice(end - 1, end, (*joined(new, ", "), Kept(end - 1, end)), depth)
     last = items[-1]
     indent, line_end = part.indent_before(last.start), part.line_end(last.end)
-    after = last.end if last.comma is None else last.comma + 1
-    if indent is None or not part.ends_line(after) or after > line_end:
+    if indent is None or not part.ends_line(last.after) or last.after > line_end:
         return Splice(last.end, end, (", ", *joined(new, ", "), Kept(last.end, end)), depth)
     lead, trailing = part.newline + indent, ("," if last.comma else "")
     lines = (lead, *joined(new, f",{lead}"), trailing)
@@ -170,6 +174,14 @@ def under_condition(part: Part, call: ast.AST, condition: Pieces) -> Splice:
     inner = indent + ("\t" if "\t" in indent else "    ")
     pieces = ("if ", *condition, f":{part.newline}{inner}", Kept(start, end))
     return Splice(start, end, pieces, depth_of(statement))
+
+
+def with_comments_above(part: Part, at: ast.AST, splices: Sequence[Splice]) -> list[Splice]:
+    """Comments in the text that goes move to lines of their own, above the statement."""
+    if not (comments := lost_comments(part, splices)):
+        return list(splices)
+    lines = with_lines(part, statement_of(at), comments)
+    return [*splices, replace(lines, origin=splices[0].start)]
 
 
 def lost_comments(part: Part, splices: Sequence[Splice]) -> list[Pieces]:

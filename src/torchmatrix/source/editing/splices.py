@@ -44,6 +44,7 @@ class Splice:
     pieces: tuple[str | Kept, ...] = ()
     depth: int = field(default=0, compare=False)
     room: Room = Room.TEXT
+    origin: int = 0  # equal splices are made once, so this tells apart those of two edits
 
     @property
     def kept(self) -> list[Kept]:

@@ -61,9 +61,9 @@ class Fix:
 class Fixer:
     """It reads each file once, so make a new one after files have changed."""
 
-    def __init__(self, route: Route, *, knows_today: bool = True) -> None:
+    def __init__(self, route: Route) -> None:
         self._route, self._rules = route, load_rules(route.measured.folder)
-        self._start = route.start if knows_today else None
+        self._start = route.today
         self._editors: dict[Path, Editor] = {}
         self._holds = functools.cache(self._measured_to_hold)
 
@@ -99,7 +99,9 @@ class Fixer:
         return sorted(candidates, key=lambda candidate: not candidate.is_safe)
 
     def _options(self, editor: Editor, site: Site, finding: Finding) -> list[Option]:
-        targets = (self._route.start,) if finding.has_broken else tuple(self._route.targets)
+        targets = () if finding.has_broken else tuple(self._route.targets)
+        if finding.has_broken or finding.is_behind:
+            targets = tuple(dict.fromkeys([self._route.start, *targets]))
         refusals = []
 
         def accepts(rule: Rule, edit: Edit) -> bool:
@@ -203,7 +205,7 @@ def _end_of(node: ast.AST) -> tuple[int, int]:
 
 def _candidate(document: Document, options: Sequence[Option], *, is_shown: bool) -> Candidate:
     edits = [pair for option in options for pair in option.edits]
-    risks = [edit.risk for _, edit in edits]
+    risks = [*(edit.risk for _, edit in edits), *(option.risk for option in options)]
     if not all(is_shown or site.hit.is_sure or site.rule.any_receiver for site, _ in edits):
         risks.append(_UNKNOWN_OBJECT)
     risk, price = (

@@ -1,0 +1,47 @@
+"""The options with which `check` shows or makes its edits."""
+
+import sys
+
+from torchmatrix.cli.records import Options, flag
+from torchmatrix.errors import BadRequest
+from torchmatrix.text import printable
+from torchmatrix.usercode.check.findings import CheckFindings
+
+
+class FixOptions(Options):
+    heading = "edits"
+    fix: bool = flag("make the safe edits, and report what is left")
+    unsafe_fixes: bool = flag("with --fix or --diff, take the unsafe edits too")
+    diff: bool = flag("print the edits as a patch, and change nothing")
+
+    def check(self) -> None:
+        if self.unsafe_fixes and not (self.fix or self.diff):
+            raise BadRequest("--unsafe-fixes does nothing alone; give --fix or --diff with it")
+
+    def carry_out(self, findings: CheckFindings, *, explains: bool) -> bytes | None:
+        """Marks the findings, and makes the edits if asked. Returns the patch for `--diff`."""
+        if not (findings.found or findings.behind or self.fix or self.diff):
+            return None
+        from torchmatrix.usercode.check.fixing.applying import Fixing  # slow to import
+
+        fixing = Fixing(findings, self.unsafe_fixes, explains or self.fix)
+        if self.diff:
+            return fixing.show()
+        if self.fix:
+            fixing.write()
+        else:
+            fixing.hint()
+        return None
+
+
+def print_patch(patch: bytes, notes: list[str]) -> None:
+    """A terminal gets no control characters, and a pipe gets the files' own bytes."""
+    if sys.stdout.isatty():
+        for line in patch.decode(errors="replace").splitlines():
+            print("\t".join(map(printable, line.split("\t"))))
+    else:
+        sys.stdout.flush()
+        sys.stdout.buffer.write(patch)
+        sys.stdout.buffer.flush()
+    for note in notes:
+        print(printable(note), file=sys.stderr)
