@@ -1,7 +1,5 @@
 """Apply the shipped edits to a text, wherever they fit and on whichever releases they hold."""
 
-
-
 from torchmatrix.corpus.rules.book import load_rules
 from torchmatrix.corpus.rules.editing import Editor
 from torchmatrix.source.editing.documents import CannotEdit, Document

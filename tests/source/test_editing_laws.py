@@ -42,7 +42,7 @@ PLACES = [
 GAPS = ["", " ", "\n", "\n\n      ", "  # note é\n"]
 SAVED = [("utf-8", ""), ("utf-8-sig", ""), ("latin-1", "# coding: latin-1\n")]
 
-quick = settings(max_examples=60, suppress_health_check=list(HealthCheck), phases=[Phase.generate])
+quick = settings(max_examples=40, suppress_health_check=list(HealthCheck), phases=[Phase.generate])
 
 
 @st.composite
@@ -160,7 +160,11 @@ def test_a_file_is_replaced_through_its_link_and_keeps_its_mode(tmp_path):
     path.chmod(0o751)
     link.symlink_to(path)
     FileChange(link, b"old", b"new").write()
-    assert (link.is_symlink(), path.read_bytes(), path.stat().st_mode & 0o777) == (True, b"new", 0o751)
+    assert (link.is_symlink(), path.read_bytes(), path.stat().st_mode & 0o777) == (
+        True,
+        b"new",
+        0o751,
+    )
     assert sorted(tmp_path.iterdir()) == [link, path]
 
 

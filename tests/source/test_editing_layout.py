@@ -41,8 +41,8 @@ def after(tmp_path, text, name="train.py"):
         ("(a or b).next()", "next(a or b)"),
         ("torch.load(i.next()).next()", "next(torch.load(next(i), weights_only=False))"),
         (
-            "torch.solve(torch.stft(x, 4), i.next())[0]",
-            "torch.linalg.solve(next(i), torch.view_as_real(torch.stft(x, 4, return_complex=True)))",
+            "torch.solve(torch.stft(x), i.next())[0]",
+            "torch.linalg.solve(next(i), torch.view_as_real(torch.stft(x, return_complex=True)))",
         ),
         ("(a - b).clamp(min=-1)", "torch.where((a - b) >= -1, a - b, (a - b).clamp(min=-1))"),
     ],
@@ -71,10 +71,15 @@ def test_a_call_keeps_its_layout(tmp_path, old, new):
             "from torch._six import inf, queue  # both\nqueue.Queue()",
             "from torch._six import queue  # both\nfrom math import inf\nqueue.Queue()",
         ),
-        ("if a: from torch._six import inf, nan", "if a: from math import inf; from math import nan"),
         (
-            '"""Doc."""\nfrom __future__ import annotations\nimport torch._six\ntorch.f(torch._six.inf)',
-            '"""Doc."""\nfrom __future__ import annotations\nimport math\nimport torch\ntorch.f(math.inf)',
+            "if a: from torch._six import inf, nan",
+            "if a: from math import inf; from math import nan",
+        ),
+        (
+            '"""Doc."""\nfrom __future__ import annotations\n'
+            "import torch._six\ntorch.f(torch._six.inf)",
+            '"""Doc."""\nfrom __future__ import annotations\n'
+            "import math\nimport torch\ntorch.f(math.inf)",
         ),
         (
             "#!/bin/python\nfrom torch.cuda.amp import autocast\nwith autocast(): ...",
@@ -86,7 +91,8 @@ def test_a_call_keeps_its_layout(tmp_path, old, new):
         ),
         (
             "from copy import copy\no.load_state_dict(copy(s))",
-            "from copy import deepcopy\nfrom copy import copy\no.load_state_dict(deepcopy(copy(s)))",
+            "from copy import deepcopy\nfrom copy import copy\n"
+            "o.load_state_dict(deepcopy(copy(s)))",
         ),
         (
             "def f():\n    import copy\n\n\n# About o.\no.load_state_dict(s)",

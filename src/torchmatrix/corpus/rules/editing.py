@@ -10,7 +10,6 @@ from torchmatrix.corpus.rules.format import Edit, Rule
 from torchmatrix.corpus.rules.matching import Hit, hit_of_code, hit_of_use, narrowed
 from torchmatrix.corpus.rules.rewriting import rewrite_of, without_import
 from torchmatrix.source.editing.documents import CannotEdit, Document
-from torchmatrix.source.editing.imports import names_read_in
 from torchmatrix.source.editing.rewrites import Rewrite
 from torchmatrix.source.names import bindings_of, bound_name
 from torchmatrix.source.trees import nodes_of

@@ -59,7 +59,7 @@ def names_read_in(root: ast.AST) -> set[str]:
 
 
 def with_imports(part: Part, statements: Collection[str]) -> Splice:
-    """Among the imports that the code begins with: before the first of its own kind, if there is one."""
+    """Among the imports that the code begins with: before the first of its kind, torch's or not."""
     assert isinstance(part.tree, ast.Module)
     body = part.tree.body[ast.get_docstring(part.tree) is not None :]
     leading: list[ast.stmt] = []

@@ -96,7 +96,9 @@ class Fixing:
 
     def _sum_up(self, verb: str, findings: list[Finding], files: int) -> None:
         text = f"{verb} {count(len(findings), 'finding')} in {count(files, 'file')}."
-        held = [fix for fix in self._fixes.values() if fix.candidates and not fix.best(unsafe=False)]
+        held = [
+            fix for fix in self._fixes.values() if fix.candidates and not fix.best(unsafe=False)
+        ]
         more = f" --unsafe-fixes edits {len(held)} more." if held and not self.unsafe else ""
         self.findings.notes.append((text if findings else "No finding has an edit to make.") + more)
 
