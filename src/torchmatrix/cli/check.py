@@ -8,6 +8,7 @@ from torchmatrix.changes.certainty import Certainty
 from torchmatrix.changes.gate import Gate
 from torchmatrix.changes.kinds import Kind
 from torchmatrix.cli import program_options
+from torchmatrix.cli.fixing import FixOptions, print_patch
 from torchmatrix.cli.gating import check_gate, verdict_code
 from torchmatrix.cli.idle_options import given_options, say_no_effect
 from torchmatrix.cli.measuring_here import measured_for
@@ -69,6 +70,7 @@ class CheckOptions(Options):
         "measure a release that has no published results, without asking", "--yes", "-y"
     )
     results: Path | None = results_option()
+    fixing: FixOptions
     protection: ProtectionOptions
     result: ResultOptions
 
@@ -116,6 +118,7 @@ def _parse_paths(
 
 def run(options: CheckOptions) -> int:
     gate = options.result.gating.gate(_KINDS)
+    options.fixing.check()
     if options.result.out:
         check_output(options.result.out)
     if options.fail_on_possible and not gate.kinds:
@@ -196,6 +199,8 @@ def _report(
     more: Json,
     interrupted: bool = False,
 ) -> int:
+    patch = options.fixing.carry_out(findings, explains=options.all, may_write=not interrupted)
+    shows_patch = patch is not None and not options.result.json
     gated = [
         f
         for f in findings.found
@@ -207,13 +212,15 @@ def _report(
     wants_data = options.result.json or options.result.out
     program_options.Delivery(options.result, [], interrupted).deliver(
         check_data(findings) | more if wants_data else {},
-        words(findings, everything=options.all),
+        [] if shows_patch else words(findings, everything=options.all),
         "check.html" if findings.python else "scan.html",
         findings=findings,
     )
+    if shows_patch:
+        print_patch(patch or b"", [*text.failures(findings), *findings.notes])
     if os.environ.get("GITHUB_ACTIONS") == "true":
         github.write_summary(words(findings, everything=options.all))
         for annotation in github.annotations(findings, set(gate.stops(gated))):
-            print(annotation, file=sys.stderr if options.result.json else sys.stdout)
+            print(annotation, file=sys.stderr if options.result.json or shows_patch else sys.stdout)
     failed = check_gate(gate, gated)
     return verdict_code(failed, gate, findings.coverage, interrupted=interrupted)

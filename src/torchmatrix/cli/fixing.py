@@ -18,7 +18,9 @@ class FixOptions(Options):
         if self.unsafe_fixes and not (self.fix or self.diff):
             raise BadRequest("--unsafe-fixes does nothing alone; give --fix or --diff with it")
 
-    def carry_out(self, findings: CheckFindings, *, explains: bool) -> bytes | None:
+    def carry_out(
+        self, findings: CheckFindings, *, explains: bool, may_write: bool
+    ) -> bytes | None:
         """Marks the findings, and makes the edits if asked. Returns the patch for `--diff`."""
         if not (findings.found or findings.behind or self.fix or self.diff):
             return None
@@ -27,7 +29,7 @@ class FixOptions(Options):
         fixing = Fixing(findings, self.unsafe_fixes, explains or self.fix)
         if self.diff:
             return fixing.show()
-        if self.fix:
+        if self.fix and may_write:
             fixing.write()
         else:
             fixing.hint()

@@ -15,13 +15,13 @@ def holds(trials: Sequence[Trial], start: int | None, targets: Sequence[int]) ->
     """
     is_shown, places = False, [*targets] if start is None else [start, *targets]
     for trial in trials:
+        if start is not None and trial.written[start] == UNMEASURED:
+            return False
         origin = trial.before if start is None else start
         if start is None or start in targets or trial.edited[start] != FAILS:
-            origin = max(len(trial.written[: origin + 1].rstrip(FAILS)) - 1, 0)
+            origin = max(len(trial.written[: origin + 1].rstrip(FAILS + UNMEASURED)) - 1, 0)
         wanted = trial.written[origin]
-        if wanted == UNMEASURED:
-            return False
-        if wanted == FAILS:
+        if wanted in (FAILS, UNMEASURED):
             continue
         if any(trial.edited[place] != wanted for place in places):
             return False

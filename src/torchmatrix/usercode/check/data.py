@@ -33,7 +33,7 @@ def _finding_data(finding: Finding) -> Json:
         "span": span._asdict() if (span := finding.span) else None,
         **finding.as_data(),
         "reached": list(finding.reached),
-        "advice": list(finding.advice),
+        "advice": finding.offer.among(finding.advice) if finding.advice else [],
         "certainty": finding.certainty.value,
         "library": firing.library,
         "call": firing.call,
@@ -51,5 +51,6 @@ def _finding_data(finding: Finding) -> Json:
             }
             for edit in finding.edits
         ],
+        **finding.offer.as_data(),
         **finding.more,
     }

@@ -21,6 +21,7 @@ from torchmatrix.source.spots import Span, span_at, statement_at
 from torchmatrix.source.text import source_at
 from torchmatrix.text import at_most, count
 from torchmatrix.usercode.check.known import KnownChanges
+from torchmatrix.usercode.check.offers import Offer
 from torchmatrix.usercode.check.route import Route
 from torchmatrix.usercode.check.targets import Targets
 from torchmatrix.usercode.check.watched_run import WatchedRun
@@ -50,6 +51,7 @@ class Finding(Change[str, OnBuild]):
     known_span: Span | None = None
     line: str = ""  # all that the terminal says of it, if it is about no line of code
     is_behind: bool = False  # it fails on today's release too
+    offer: Offer = field(default_factory=Offer)
     is_counted = True
 
     @property

@@ -1,5 +1,6 @@
 """What a finding says about its edit."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from torchmatrix.display.data import Json
@@ -19,13 +20,21 @@ class Offer:
     def mark(self) -> str:
         return "" if not self.edit else " [*?]" if self.risk else " [*]"
 
-    def advice(self, by_hand: list[str]) -> list[str]:
-        """The edit itself takes the place of advice on what to do by hand."""
+    @property
+    def text(self) -> str:
         if not self.edit:
-            return [*by_hand, *([f"Not edited: {self.reason}"] if self.is_asked_for else [])]
+            return f"Not edited: {self.reason}" if self.is_asked_for else ""
         label = "Unsafe edit" if self.risk else "Edit"
         notes = [self.risk, self.price and f"Price: {self.price}"]
-        return [" ".join(filter(None, [f"{label}: {self.edit}.", *notes]))]
+        return " ".join(filter(None, [f"{label}: {self.edit}.", *notes]))
+
+    def among(self, advice: Sequence[str], *, everything: bool = False) -> list[str]:
+        """The edit itself takes the place of advice on what to do by hand."""
+        cause = [text for text in advice if text.startswith("Cause")]
+        pointers = [text for text in advice if text.startswith("For the code")]
+        by_hand = [text for text in advice if text not in cause + pointers]
+        own = [self.text, *by_hand * everything] if self.edit else [*by_hand, self.text]
+        return [*cause, *filter(None, own), *pointers]
 
     def as_data(self) -> Json:
         fix = {"edit": self.edit, "safe": not self.risk}

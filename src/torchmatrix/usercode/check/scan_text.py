@@ -24,7 +24,7 @@ def scan_lines(findings: CheckFindings, *, everything: bool) -> Iterator[str]:
         yield from map(_line_of, shown)
         if rest := group[len(shown) :]:
             yield line(f"and {_more(rest)}", indent=_INDENT)
-        yield from (line(text, indent=_INDENT, style="quiet") for text in group[0].advice)
+        yield from (line(text, indent=_INDENT, style="quiet") for text in _advice(group))
     has_lines = bool(harmful)
     for heading, listed in others:
         groups = by_cause(listed)
@@ -107,9 +107,16 @@ def closing(findings: CheckFindings, *, is_listed: bool = True) -> str:
 def _briefly(group: Sequence[Finding], *, everything: bool) -> Iterator[str]:
     if everything:
         yield from map(_line_of, group)
-        yield from (line(text, indent=_INDENT, style="quiet") for text in group[0].advice)
+        yield from (line(text, indent=_INDENT, style="quiet") for text in _advice(group))
     else:
         yield _line_of(group[0], f" (and {_more(group[1:])})" if group[1:] else "")
+
+
+def _advice(group: Sequence[Finding]) -> list[str]:
+    """That of the first, and why any of the others was not edited."""
+    first = group[0]
+    reasons = (one.offer.text for one in group if not one.offer.edit)
+    return list(filter(None, dict.fromkeys([*first.offer.among(first.advice), *reasons])))
 
 
 def _line_of(finding: Finding, more: str = "") -> str:

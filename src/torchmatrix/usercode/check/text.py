@@ -74,7 +74,7 @@ def headline(finding: Finding) -> str:
         how = how.replace(Kind.REMOVED, Kind.BREAKS)
     if finding.has_broken or (finding.kind is Kind.FIXED and not finding.is_upgrade):
         how = "broke in"
-    return f"{how} {finding.label} [{finding.case}] {finding.firing.what}"
+    return f"{how} {finding.label} [{finding.case}] {finding.firing.what}{finding.offer.mark}"
 
 
 def where_in_library(finding: Finding) -> str:
@@ -89,7 +89,7 @@ def where_in_library(finding: Finding) -> str:
 def details(findings: CheckFindings, finding: Finding, *, everything: bool) -> list[str]:
     about, example, route = finding.about, finding.example, findings.route
     if not (about and example):
-        return list(finding.advice)
+        return finding.offer.among(finding.advice, everything=everything)
     since = "" if finding.is_upgrade else f" (since {finding.label})"
     status = status_text(about) if everything else status_word(about)
     today = finding.before.build.version if finding.has_broken else route.start
@@ -97,11 +97,12 @@ def details(findings: CheckFindings, finding: Finding, *, everything: bool) -> l
     lack = f"No edit was measured to hold on {_reached(finding)}. {example.no_remedy or ''}".strip()
     remedied = finding.edits[0].remedy.remedy_of if edits else [example.family]
     shown = example.family if example.family in remedied else remedied[0]
-    return [
+    texts = [
         f"Cause{since}: {about.summary} {status}",
-        *((edits if everything else edits[:1]) or [lack]),
+        *((edits if everything else edits[:1]) or [lack] * (not finding.offer.edit)),
         f"For the code: torchmatrix show {shown}",
     ]
+    return finding.offer.among(texts, everything=everything)
 
 
 def edit_text(edit: Edit, finding: Finding, today: str) -> str:

@@ -125,7 +125,7 @@ def _moved(findings: Iterable[Finding], written: Iterable[FileChange]) -> list[F
 
 def _line_map(old: str, new: str) -> dict[int, tuple[int, bool]]:
     """Where each line is now, and whether it is as it was."""
-    sides = (text.encode().splitlines() for text in (old, new))
+    sides = old.encode().splitlines(), new.encode().splitlines()
     places = {}
     for tag, start, end, first, last in difflib.SequenceMatcher(None, *sides).get_opcodes():
         for line in range(start, end):

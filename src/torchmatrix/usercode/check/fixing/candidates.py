@@ -25,6 +25,7 @@ from torchmatrix.usercode.check.route import Route
 _OF_LIBRARIES = {"site-packages", "dist-packages"}
 _UNKNOWN_OBJECT = "The text does not show that this is torch's own."
 _ONLY_POSSIBLE = "The change is only possible here. A run that meets it gets an edit."
+_NO_RULE = "No case shows what to write instead, so no edit could be measured."
 _OTHER_FORM = "No edit was measured on code of this form."
 
 
@@ -82,7 +83,7 @@ class Fixer:
         if spot is None:
             raise CannotEdit("It is about no line of your code.")
         if not any(rule.edits for rule in rules):
-            raise CannotEdit(self._stated_reason(cause, rules) or "No edit is known for it.")
+            raise CannotEdit(self._stated_reason(cause, rules) or _NO_RULE)
         is_possible = finding.certainty is Certainty.POSSIBLE
         if is_possible and not any(_is_unasked(r, e) for r in rules for e in r.edits):
             raise CannotEdit(_ONLY_POSSIBLE)
@@ -131,7 +132,7 @@ class Fixer:
 
     def _where_it_holds(self, rule: Rule, edit: Edit, targets: tuple[str, ...]) -> str:
         there = targets[0] if len(targets) == 1 else f"{targets[0]}–{targets[-1]}"
-        if self._start is None:
+        if self._start is None or self._start in targets:
             return f"No edit was measured to work on {there}."
         later = self._rules.releases[self._rules.place.get(self._start, 0) + 1 :]
         number = rule.edits.index(edit)
