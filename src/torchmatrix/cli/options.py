@@ -64,7 +64,8 @@ def positive_number(text: str) -> float:
 
 
 def print_lines(lines: Iterable[str]) -> None:
-    print("\n".join(lines))
+    if listed := list(lines):
+        print("\n".join(listed))
 
 
 def folder_to_write(out: Path, baseline: Path | None = None, *, interrupted: bool = False) -> Path:

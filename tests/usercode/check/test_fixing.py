@@ -95,6 +95,7 @@ def test_only_unsafe_fixes_lets_pickles_run_and_a_second_pass_is_empty(check):
         ("2.16.0", "1.13.1", "torch.optim.SGD(p, 1).zero_grad()", "set_to_none=True"),
         ("2.16.0", "2.16.0", "torch.symeig(a)", "torch.linalg.eigh"),
         ("2.8.0", "2.16.0", "torch.symeig(a)", "torch.linalg.eigh"),
+        ("2.8.0", "2.16.0", "torch.linspace(0, 1)", "steps=100"),
         ("1.13.1", "2.16.0", "torch.clamp(x, 0, 1)", "only possible"),
     ],
 )
@@ -147,7 +148,10 @@ print(local.bias.grad.item(), gate.grad.item())
 
 def test_after_a_fix_of_what_a_run_saw_both_builds_compute_what_the_old_did(check, oldest, newest):
     def outputs():
-        return [subprocess.check_output([one.python, path]).split() for one in (oldest, newest)]
+        # torch 1.8 now and then hangs as Python ends.
+        plain = "import os, runpy; runpy.run_path('train.py'); os._exit(0)"
+        commands = ([one.python, "-u", "-c", plain] for one in (oldest, newest))
+        return [subprocess.check_output(command).split() for command in commands]
 
     path = written(HAND_OFF)
     assert outputs() == [[b"1.0", b"3.0"], [b"3.0", b"0.0"]]

@@ -4,11 +4,11 @@ import ast
 import contextlib
 import dataclasses
 import tempfile
-import threading
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from filelock import FileLock
 from packaging.version import Version
 
 from torchmatrix.builds.build import Build, Offer
@@ -28,7 +28,7 @@ from torchmatrix.corpus.rules.format import Edit, Rule
 from torchmatrix.corpus.rules.reading import read_rules
 from torchmatrix.environments.engine import Engine
 from torchmatrix.environments.environment import Environment
-from torchmatrix.files import short_hash
+from torchmatrix.files import cache_folder, short_hash
 from torchmatrix.probe.cases import Case, read_cases
 from torchmatrix.probe.observation import Observation, is_measured
 from torchmatrix.probe.plan import DEFAULT_TIMEOUT
@@ -125,7 +125,7 @@ class EditMeasurement:
     """Brings the evidence in a folder up to date, and runs only what has no result yet."""
 
     def __init__(self, corpus: Corpus, folder: Path, causes: Collection[str] = ()) -> None:
-        self._folder, self._lock = folder, threading.Lock()
+        self._folder = folder
         self._edits: dict[str, dict[str, tuple[str, str]]] = {}
         self._programs: dict[str, Program] = {}
         self._wanted: set[str] = set()
@@ -169,7 +169,9 @@ class EditMeasurement:
         return faults
 
     def _store(self, seen: dict[str, Observation], build: Build | None = None) -> None:
-        with self._lock:
+        lock = cache_folder() / "locks" / f"edits-{short_hash(str(self._folder))}"
+        lock.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(lock):  # builds are measured side by side, also by several processes
             old = read_evidence(self._folder)
             runs = {digest: old.runs[digest] for digest in self._programs.keys() & old.runs}
             new = Evidence(old.builds, self._edits, runs)

@@ -216,7 +216,11 @@ def load_rules(results: Path | None = None) -> Rules:
 def cause_of_api(name: str, parameter: str | None = None) -> str | None:
     """The cause under which this name, or this argument of it, stops working."""
     rules = load_rules()
-    for rule in rules.certain_rules(name, None if parameter is None else [parameter]):
+    fitting = rules.certain_rules(name)
+    if parameter:  # it may be the one that is given, or the one that is left out
+        by_argument = (*rules.certain_rules(name, [parameter]), *rules.certain_rules(name, []))
+        fitting += [r for r in by_argument if parameter in listed(r.match.passes or r.match.omits)]
+    for rule in fitting:
         upgrades = (course.kinds.items() for course in rules.courses_of(rule))
         if any(kind in _FAILING and ends[0] < ends[1] for one in upgrades for ends, kind in one):
             return rule.cause

@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -76,7 +77,7 @@ class Fixer:
 
     def _candidates(self, finding: Finding) -> list[Candidate]:
         spot, is_cause = finding.firing.own, finding.case in self._rules.about
-        cause = finding.case if is_cause else cause_of_api(finding.case) or ""
+        cause = finding.case if is_cause else _cause_of_misfit(finding)
         rules = self._rules.by_cause.get(cause, [])
         if finding.firing.library:
             raise CannotEdit("The call is in a library, so upgrade that.")
@@ -160,6 +161,12 @@ def forget_files() -> None:
     """All that was read from the user's files is read again when it is next needed."""
     for forget in (forget_trees, forget_texts, forget_meanings, forget_modules):
         forget()
+
+
+def _cause_of_misfit(finding: Finding) -> str:
+    """It goes by the name of its API, and quotes the parameter that it is about."""
+    parameters = [None, *re.findall(r"given `(\w+)`", finding.firing.what)]
+    return next(filter(None, (cause_of_api(finding.case, one) for one in parameters)), "")
 
 
 def _is_unasked(rule: Rule, edit: Edit) -> bool:
