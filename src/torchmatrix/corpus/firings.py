@@ -81,8 +81,10 @@ def target_of(
 
     def target_has(asked: str) -> bool | None:
         parameter = asked.removeprefix(f"{api}(").removesuffix(")")
-        is_refused = error["type"] == "TypeError" and f"'{parameter}'" in error["text"]
-        if asked == lacking or is_refused or (is_gone and asked in (api, f".{name}")):
+        is_blamed = error["type"] == "TypeError" and f"'{parameter}'" in error["text"]
+        if is_blamed and error["text"].partition("() ")[2].startswith("missing"):
+            return True
+        if asked == lacking or is_blamed or (is_gone and asked in (api, f".{name}")):
             return False
         known = has(asked)
         return any(asked in _asked_by(one) for one in remedies) or None if known is None else known

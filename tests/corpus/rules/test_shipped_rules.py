@@ -67,7 +67,8 @@ def test_a_scan_finds_each_common_cause_in_one_of_its_cases(findings, fitting):
 def test_a_certain_rule_fits_no_case_that_does_not_change_there(findings, series, fitting):
     rules, unchanged = load_rules(), []
     for case, (_, matches) in fitting.items():
-        for match in matches if case.id in findings.corpus.cases else ():
+        chooses = "inspect.signature" in case_code(case)  # what fits may lie in the other branch
+        for match in matches if case.id in findings.corpus.cases and not chooses else ():
             courses = rules.courses_of(match.rule)
             if match.certainty == "certain" and courses:
                 ends = (rules.place[side] for side in (courses[0].before, courses[0].after))
