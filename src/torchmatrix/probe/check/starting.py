@@ -28,6 +28,7 @@ def start_watching(settings: dict[str, Any], folder: Path, places: Places) -> Ca
 
     def install(torch: Any) -> None:
         from torchmatrix.probe.check.named import named_listeners
+        from torchmatrix.probe.check.saving import saving_listeners
         from torchmatrix.probe.check.scripted import watch_torchscript
         from torchmatrix.probe.check.uses import Uses
         from torchmatrix.probe.check.watcher import Watcher, describe_fault
@@ -43,7 +44,8 @@ def start_watching(settings: dict[str, Any], folder: Path, places: Places) -> Ca
                 listeners += load_listeners(file, set(settings["causes"]))
             except Exception as error:
                 report(file.name, error)
-        watcher = Watcher(listeners, journal, places, settings.get("max_steps"))
+        saving = saving_listeners(journal) if settings.get("saved_files") else []
+        watcher = Watcher(saving + listeners, journal, places, settings.get("max_steps"))
         try:
             interceptor().on_unseen.append(watcher.note_unseen)
             for name in list(watcher.listeners):

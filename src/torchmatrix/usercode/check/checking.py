@@ -22,6 +22,7 @@ from torchmatrix.usercode.check.findings import CheckFindings, Finding, coverage
 from torchmatrix.usercode.check.known import KnownChanges
 from torchmatrix.usercode.check.looking_back import what_broke
 from torchmatrix.usercode.check.route import Route
+from torchmatrix.usercode.check.saved.checking import SavedCheck
 from torchmatrix.usercode.check.settings import Settings
 from torchmatrix.usercode.check.targets import Targets
 from torchmatrix.usercode.check.unrun_lines import add_unrun_lines, files_of
@@ -82,7 +83,12 @@ class Check:
             answers = answers_to(api_table(), run.crash.text)
             result.notes += [f"{one.name}: {one.verdict}" for one in answers if one.is_usable]
         if not self.is_interrupted:
-            add_unrun_lines(result, files_of(self.program, self.arguments, self.settings))
+            files = files_of(self.program, self.arguments, self.settings)
+            if run and run.saved:
+                SavedCheck(self.route.start, self.route.targets, files).of_run(run.saved).add_to(
+                    result
+                )
+            add_unrun_lines(result, files)
         result.accept(self.settings.accept)
         return result
 
@@ -100,6 +106,7 @@ class Check:
             reading = pool.submit(KnownChanges, corpus, triggers, self.route)
             files = files_of(self.program, self.arguments, self.settings)
             settings["apis"] = apis = api_settings(self.route, files)
+            settings["saved_files"] = True
             run = self._watch(settings) if settings["causes"] or apis else None
             known = reading.result()
         firings = run.firings if run else []

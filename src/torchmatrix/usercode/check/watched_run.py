@@ -45,6 +45,7 @@ class WatchedRun:
     crash: endings.Crash | None = None
     uncompiled: list[str] = field(default_factory=list)  # the places of `torch.compile`
     scripted: dict[str, set[str]] = field(default_factory=dict)  # what could touch each place
+    saved: list[dict[str, Any]] = field(default_factory=list)  # what it saved and loaded
     holes: list[Omission] = field(default_factory=list)
     left_out: list[Omission] = field(default_factory=list)
 
@@ -170,6 +171,8 @@ def _add(run: WatchedRun, entry: dict[str, Any]) -> None:
         run.uses_cuda = True
     elif "uncompiled" in entry:
         run.uncompiled.append(entry["uncompiled"])
+    elif "saved" in entry:
+        run.saved.append(entry["saved"])
     elif "scripted" in entry:
         run.scripted.setdefault(entry["scripted"] or "a library", set()).update(entry["causes"])
     elif "compiles" in entry:

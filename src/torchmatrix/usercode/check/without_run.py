@@ -118,12 +118,7 @@ class CheckWithoutRun:
         from torchmatrix.usercode.check.saved.checking import SavedCheck  # most checks have none
 
         check = SavedCheck(self.route.today, self.route.targets, sources=listing.sources)
-        saved = check.of_files(named=named, found=listing.saved)
-        findings.add(saved.findings)
-        findings.coverage.compared += saved.coverage.compared
-        findings.coverage.holes += saved.coverage.holes
-        findings.coverage.left_out += saved.coverage.left_out
-        findings.notes += saved.notes
+        check.of_files(named=named, found=listing.saved).add_to(findings)
 
     def _add_dependencies(self, findings: CheckFindings, folder: Path, scanned: Scanned) -> None:
         from torchmatrix.usercode.check.dependencies.review import review_dependencies  # slow

@@ -1,6 +1,7 @@
 """Check the saved files that the user names, those of a folder, and those of a run."""
 
 import os
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -20,7 +21,7 @@ from torchmatrix.probe.saved.contents import Contents, contents_at
 from torchmatrix.source.spots import Spot
 from torchmatrix.text import at_most, count
 from torchmatrix.usercode.check.between import finding_between
-from torchmatrix.usercode.check.findings import Finding
+from torchmatrix.usercode.check.findings import CheckFindings, Finding
 from torchmatrix.usercode.check.saved.loads import Loading
 from torchmatrix.usercode.check.saved.objections import Options, is_tied_to_its_release
 from torchmatrix.usercode.check.saved.verdicts import Judge, Verdict, Way
@@ -35,7 +36,6 @@ _WHY_UNREAD = {
 }
 # Hugging Face's trainer writes these, and it alone reads them, with options of its own.
 _TRAINERS = ("training_args.bin", "rng_state*.pth")
-_PYTHONS = ("torch", "builtins", "collections", "copyreg", "_codecs", "argparse", "pathlib")
 
 
 @dataclass
@@ -45,6 +45,16 @@ class SavedFindings:
     findings: list[Finding] = field(default_factory=list)
     coverage: Coverage = field(default_factory=Coverage)
     notes: list[str] = field(default_factory=list)
+
+    def add_to(self, others: CheckFindings) -> None:
+        """A trigger that has seen the same cause at the same line says it better."""
+        told = {(one.case, one.at) for one in [*others.found, *others.accepted, *others.silenced]}
+        new = {(one.case, one.at): one for one in sorted(self.findings, key=_sureness)}
+        others.add(finding for key, finding in new.items() if key not in told)
+        others.coverage.compared += self.coverage.compared
+        others.coverage.holes += self.coverage.holes
+        others.coverage.left_out += self.coverage.left_out
+        others.notes += self.notes
 
 
 class _Access(msgspec.Struct, frozen=True):
@@ -164,8 +174,7 @@ class SavedCheck:
         first, last = self._judge.targets[0], self._judge.targets[-1]
         how = " as the project loads it" if verdicts else ""
         note = f"Nothing in {name} keeps torch {first if first == last else f'{first}–{last}'} "
-        homes = (one.partition(":")[0].partition(".")[0] for one in contents.globals)
-        others = [f"`{home}`" for home in dict.fromkeys(homes) if home not in _PYTHONS]
+        others = [f"`{package}`" for package in _packages_in(contents)]
         needs = f" It needs {', '.join(at_most(others, _MOST_NAMED))} too." if others else ""
         result.notes.append(f"{note}from loading it{how}.{needs}")
 
@@ -178,7 +187,8 @@ class SavedCheck:
         is_a_librarys = contents.is_lightnings or any(fnmatchcase(path.name, n) for n in _TRAINERS)
         is_ours = bool(naming) or is_named or not is_a_librarys
         if not loads:
-            is_clear = is_named or (is_ours and not self._loading.loads)
+            is_plain = set(_packages_in(contents)) <= {"numpy"}  # or its package may load it
+            is_clear = is_named or (is_ours and is_plain and not self._loading.loads)
             return [Way(self._loading.options(None), is_clear=is_clear)]
         return [
             Way(
@@ -199,6 +209,16 @@ class SavedCheck:
         options = self._loading.options(chosen)
         allowed = {*options.allowed, *(name.rpartition(".")[2] for name in load.allowed)}
         return Way(replace(options, allowed=frozenset(allowed)), load.callers, is_taken=True)
+
+
+def _sureness(finding: Finding) -> tuple[bool, bool]:
+    return not finding.guard, finding.certainty is Certainty.CERTAIN
+
+
+def _packages_in(contents: Contents) -> list[str]:
+    """Other than torch and Python's own."""
+    homes = dict.fromkeys(one.partition(":")[0].partition(".")[0] for one in contents.globals)
+    return [home for home in homes if home != "torch" and home not in sys.stdlib_module_names]
 
 
 def _of_file(path: Path, verdict: Verdict) -> Finding:

@@ -162,6 +162,8 @@ def _pattern(node: ast.AST | None, depth: int = 0) -> str:
             return f"*/{of(right)}"
         case ast.Call(ast.Attribute(value, "format")):
             return of(value)
+        case ast.Call(args=[]) as call if last_name(call) == "BytesIO":
+            return ""  # it holds what the program has put there, and no file
         case ast.Call(args=[*_, last]) as call if last_name(call) in _JOINING:
             return f"*/{of(last)}"
         case ast.Call(args=[first, *_]) as call if last_name(call) in _WRAPPING:

@@ -7,7 +7,6 @@ from torchmatrix.changes.certainty import Certainty
 from torchmatrix.changes.kinds import Kind
 from torchmatrix.corpus.apis.table import ApiTable
 from torchmatrix.corpus.rules.book import load_rules
-from torchmatrix.corpus.rules.format import Pattern, Rule
 from torchmatrix.probe.saved.contents import ARCHIVE, PICKLE, SERIES, TAR, TORCHSCRIPT, Contents
 from torchmatrix.text import at_most
 
@@ -119,7 +118,8 @@ def _of_weights_only(
 
 def _refuses_old_format(release: str) -> bool:
     """Its case says so, and not the table."""
-    return bool(load_rules().effects(Rule(Pattern(), cause=OLD_FORMAT), None, [release]))
+    rules = load_rules()
+    return any(rules.effects(rule, None, [release]) for rule in rules.by_cause[OLD_FORMAT])
 
 
 def _of_lost_names(contents: Contents, release: str, table: ApiTable) -> Iterator[Objection]:

@@ -1,5 +1,6 @@
 """From a file's contents, and the ways in which the project may load it, to what goes wrong."""
 
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -89,7 +90,9 @@ class Judge:
             return objection in objections(contents, way.options, release, self.table)
 
         def guard_on(release: str) -> str | None:
-            target = Target(release, lambda name: self.table.has(name, release), objection.error)
+            has = functools.partial(self.table.has, release=release)
+            blamed = "weights_only" if objection.case in OF_WEIGHTS_ONLY else ""
+            target = Target(release, has, objection.error, blamed)
             return guard_of(way.callers, "torch.load", target)
 
         guards = {release: guard_on(release) for release in reached}
