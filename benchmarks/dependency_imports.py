@@ -24,9 +24,9 @@ from torchmatrix.usercode.check.dependencies.review import review_dependencies
 
 # What is imported, the package, and what else it needs to work today.
 PACKAGES = """
-timm timm==0.3.2
-timm timm==0.4.12
-timm timm==0.9.16
+timm timm==0.3.2 requests
+timm timm==0.4.12 requests
+timm timm==0.9.16 requests
 timm timm==1.0.32
 transformers transformers==4.30.2
 transformers.BertModel transformers==4.30.2
@@ -50,7 +50,7 @@ torchmetrics torchmetrics==0.11.4 setuptools<70
 torchmetrics torchmetrics==1.8.2
 opacus opacus==1.1.2
 opacus opacus==1.5.2
-accelerate accelerate==0.20.3
+accelerate accelerate==0.20.3 setuptools<70
 accelerate accelerate==1.6.0
 ignite.engine pytorch-ignite==0.4.8
 ignite.metrics pytorch-ignite==0.5.1

@@ -74,6 +74,12 @@ WORKS = {
         "",
         {"__init__": f"from .a import OLD\nif OLD: {SIX}", "a": f"OLD = False\n{IF_OLD}OLD = True"},
     ),
+    "dir": ("", f"import torch\nif '_six' in dir(torch): {SIX}"),
+    "table-of-signs": (
+        "",
+        "import operator, torch\nSIGNS = {'<': operator.lt}\n"
+        f"if SIGNS['<'](torch.__version__, '2'): {SIX}",
+    ),
     "hasattr": ("", f"import torch\nif hasattr(torch, '_six'): {SIX}"),
     "returned-early": (
         "",
@@ -88,6 +94,8 @@ WORKS = {
     "circle": ("", {"__init__": "from . import a", "a": "from . import b", "b": "from . import a"}),
 }
 DOUBTFUL = [
+    f"held = {{'a': []}}\nheld['a'].append(1)\nif not held['a']: {SIX}",
+    {"__init__": "import pkgutil\npkgutil.walk_packages(__path__)", "a": SIX},
     f"import os\nif os.getpid() > 0: {SIX}",
     f"try:\n    import apex\nexcept ImportError:\n    {SIX}",
     f"import os\ndef f():\n    if os.getpid(): return\n    {SIX}f()",
@@ -141,6 +149,7 @@ def test_only_the_imports_that_cannot_be_spared_are_passed_on():
         "a = 'xx'\n" + "a = a + a\n" * 200,
         "a = [1]\n" + "a = [a, a]\n" * 200,
         "while True: ...",
+        "return",
     ],
 )
 def test_no_text_takes_the_time_or_the_memory_that_running_it_would(text):

@@ -76,6 +76,16 @@ def test_an_older_torch_gets_an_older_release(index):
     )
 
 
+def test_a_package_that_hands_out_placeholders_is_not_said_to_fail_to_import():
+    lazy = (
+        "import sys, torch\ndef is_torch_available(): return torch.__version__ >= '2.1'\n"
+        "sys.modules[__name__] = Lazy()"
+    )
+    install(lib("1", {"lib/__init__.py": lazy, "lib/model.py": "from torch import compiler"}))
+    (text,) = texts(review("", "lib.Model", start="2.8.0", to="1.13.1"))
+    assert text.startswith("lib 1: turns torch 1.13.1 down")
+
+
 def test_a_package_is_read_as_installed_and_followed_into_others(index):
     install(lib("1", {"outer/__init__.py": "import lib"}, name="outer"), lib("1", BROKEN))
     index.add(lib("1", BROKEN)), index.add(lib("2", MENDED))
@@ -145,6 +155,12 @@ def test_a_package_that_was_installed_from_a_folder_is_not_looked_up(index):
     install(lib("1", BROKEN | {"lib-1.dist-info/direct_url.json": "{}"}))
     assert texts(review(""))[0].endswith("not looked up: it does not come from an index")
     assert "/simple/lib/" not in index.requests
+
+
+def test_a_namesake_on_the_index_is_not_recommended(index):
+    install(lib("1", BROKEN))
+    index.add(lib("2", MENDED))
+    assert review("").problems[0].move_to is None
 
 
 def test_without_a_network_what_is_installed_is_read_and_the_rest_is_named(index):

@@ -49,8 +49,10 @@ def with_way_out(problem: Problem, judge: Judge, located: Located, locator: Loca
         return Judge(other, judge.names, judge.table, judge.start).obstacle(problem.target)
 
     try:
-        if not (versions := usable(locator.releases(problem.package))):
-            raise NotLookedUp("the index has no wheel of it")
+        releases = locator.releases(problem.package)
+        if Version(judge.package.version.public) not in releases:  # a namesake's, then
+            raise NotLookedUp("the index has no wheel of this one")
+        versions = usable(releases)
         found = nearest_that_works(versions, judge.package.version, problem.obstacle, obstacle_of)
     except NotLookedUp as error:
         return replace(problem, not_searched=str(error))

@@ -31,7 +31,9 @@ class Installed:
 
     @property
     def is_direct(self) -> bool:
-        """Whether it came from an address or a folder. conda's builds say so too, wrongly."""
+        """Whether it is private, or came from an address or a folder, as conda's all seem to."""
+        if "Classifier: Private ::" in self.read("METADATA"):
+            return True
         return bool(self.read("direct_url.json")) and self.read("INSTALLER").strip() != "conda"
 
     @functools.cached_property

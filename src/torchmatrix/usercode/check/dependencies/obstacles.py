@@ -15,12 +15,16 @@ from torchmatrix.builds.listing import recall, remember
 from torchmatrix.builds.spec import minor_of
 from torchmatrix.corpus.apis.table import ApiTable
 from torchmatrix.files import hash_of_files, short_hash
-from torchmatrix.usercode.check.dependencies.importing.execution import Outcome, follow_imports
+from torchmatrix.usercode.check.dependencies.importing.execution import (
+    PLACEHOLDER,
+    Outcome,
+    follow_imports,
+)
 from torchmatrix.usercode.check.dependencies.importing.outside import World
 from torchmatrix.usercode.check.dependencies.importing.sources import Sources, Trees
 from torchmatrix.usercode.check.dependencies.packages import Contents, Package
 
-REQUIRES, IMPORT, COMPILED = "requires", "import", "compiled"
+REQUIRES, IMPORT, COMPILED, DISABLES = "requires", "import", "compiled", "disables"
 _MOST_LIBRARIES = 6
 
 
@@ -89,7 +93,10 @@ class Judge:
             passing = (o for o in others if o and getattr(follow(o).raised, "at", "") != raised.at)
             if other := next(passing, None):
                 is_later = Version(other) > Version(release)
-                obstacle = Obstacle(IMPORT, f"it raises {raised.error}", True, is_later, raised.at)
+                reason, detail = IMPORT, f"it raises {raised.error}"
+                if raised.error == PLACEHOLDER:
+                    reason, detail = DISABLES, "`is_torch_available()` is false"
+                obstacle = Obstacle(reason, detail, True, is_later, raised.at)
             else:
                 gap = f"its import could not be followed past {raised.at}"
         if not (obstacle and obstacle.is_certain) and (file := self._compiled(contents, release)):

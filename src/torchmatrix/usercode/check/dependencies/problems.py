@@ -5,7 +5,13 @@ from dataclasses import dataclass, field
 from torchmatrix.display.data import Json
 from torchmatrix.text import at_most
 from torchmatrix.usercode.check.dependencies.companions import Companions
-from torchmatrix.usercode.check.dependencies.obstacles import COMPILED, REQUIRES, Obstacle
+from torchmatrix.usercode.check.dependencies.obstacles import (
+    COMPILED,
+    DISABLES,
+    IMPORT,
+    REQUIRES,
+    Obstacle,
+)
 from torchmatrix.usercode.check.dependencies.search import Found
 
 _MOST_NAMED = 12
@@ -43,6 +49,8 @@ class Problem:
             return f"requires `{obstacle.detail}`"
         if obstacle.reason == COMPILED:
             return f"is compiled against torch ({obstacle.detail})"
+        if obstacle.reason == DISABLES:
+            return f"turns torch {self.release} down ({obstacle.detail}, {obstacle.at})"
         is_back = self.before and obstacle.wants_newer_torch
         when = f"{'up to' if is_back else 'from' if self.before else 'on'} {self.release}"
         verb = "cannot be imported" if obstacle.is_certain else "may fail to import"
@@ -62,7 +70,7 @@ class Problem:
             why = f"it requires `{other.detail}`" if other.reason == REQUIRES else other.detail
             return f"no release was found for {self.target}: {version} fails too ({why})"
         fits = "that may" if other else "that can"
-        if self.obstacle.reason == REQUIRES or self.release != self.target:
+        if self.obstacle.reason != IMPORT or self.release != self.target:
             fits = f"that may do for {self.target}" if other else f"for {self.target}"
         return f"the {'last' if goes_back else 'first'} release {fits} is {version}"
 

@@ -12,7 +12,7 @@ from packaging.version import Version
 from torchmatrix.builds.build import usual_python
 from torchmatrix.corpus.apis.table import ApiTable, api_table
 from torchmatrix.progress import Progress
-from torchmatrix.usercode.check.dependencies.companions import companions_of
+from torchmatrix.usercode.check.dependencies.companions import RELEASED_WITH_TORCH, companions_of
 from torchmatrix.usercode.check.dependencies.examining import problem_on, with_way_out
 from torchmatrix.usercode.check.dependencies.index import Index, NotLookedUp
 from torchmatrix.usercode.check.dependencies.installed import find_site
@@ -20,7 +20,7 @@ from torchmatrix.usercode.check.dependencies.locating import NO_DEPENDENCY, Loca
 from torchmatrix.usercode.check.dependencies.moves import misfits
 from torchmatrix.usercode.check.dependencies.obstacles import REQUIRES, Judge
 from torchmatrix.usercode.check.dependencies.packages import InstalledPackage
-from torchmatrix.usercode.check.dependencies.pins import read_pins
+from torchmatrix.usercode.check.dependencies.pins import Pin, Style, read_pins
 from torchmatrix.usercode.check.dependencies.problems import Problem, Review
 
 _AT_ONCE = 8
@@ -81,7 +81,7 @@ class _Reviewer:
                 more = (self._examine(one, module, module in own) for module, one in found if one)
                 waiting = sorted({module for modules in more for module in modules})
             # An installer refuses one that pins another torch, whether it is imported or not.
-            pinned = {pin.name for pin in self._pins.pins if "torch" in pin.name and pin.specifier}
+            pinned = {pin.name for pin in self._pins.pins if _may_pin_torch(pin)}
             for one in filter(None, pool.map(self._locate, sorted(pinned - self._examined))):
                 self._examine(one, "", True)
             review.companions = list(companions)
@@ -160,3 +160,11 @@ class _Reviewer:
         except NotLookedUp as error:
             self._review.not_looked_up[package.name] = str(error)
         return more
+
+
+def _may_pin_torch(pin: Pin) -> bool:
+    """conda has names of its own, such as `pytorch-cuda`."""
+    is_alike = pin.name in RELEASED_WITH_TORCH or (
+        "torch" in pin.name and pin.style is not Style.CONDA
+    )
+    return is_alike and bool(pin.specifier)

@@ -8,16 +8,21 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from torchmatrix.usercode.check.dependencies.importing.expressions import Left, RoundEnded
 from torchmatrix.usercode.check.dependencies.importing.outside import Raised, World
 from torchmatrix.usercode.check.dependencies.importing.sources import Sources
 from torchmatrix.usercode.check.dependencies.importing.statements import Statements, TooLong
 from torchmatrix.usercode.check.dependencies.importing.values import (
     UNKNOWN,
+    Function,
     Module,
     Outside,
     Scope,
     is_plain,
+    truth_of,
 )
+
+PLACEHOLDER = "placeholder"  # in place of an error
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,8 @@ def follow_imports(names: Iterable[str], sources: Sources, world: World) -> Outc
             execution.reach(name)
         except Raised as error:
             raised = raised or error
+        except (Left, RoundEnded):
+            execution.gap = "it is not valid Python"
         except (TooLong, RecursionError):
             execution.gap = "its import is too long to follow"
     # What no release has, such as `torch.npu`, comes from a plug-in that the branch tested for.
@@ -87,7 +94,8 @@ class Execution(Statements):
         if name not in module.names and is_lazy and (module.name, name) not in self._asked_lazily:
             self._asked_lazily.add((module.name, name))
             try:
-                module.names[name] = self._lazily(module, name)
+                with self.maybe(Scope(""), is_sure=self._takes_torch(module)):
+                    module.names[name] = self._lazily(module, name)
             finally:
                 self._asked_lazily.remove((module.name, name))
         return self.held(module, name)
@@ -152,6 +160,14 @@ class Execution(Statements):
         if isinstance(listed, list | tuple) and is_plain(listed):
             return list(map(str, listed))
         return [name for name in module.names if not name.startswith(("_", "<"))]
+
+    def _takes_torch(self, module: Module) -> bool:
+        """Beside a torch that they find too old, Hugging Face's packages hand out placeholders."""
+        if not isinstance(test := module.names.get("is_torch_available"), Function):
+            return True
+        if (answer := truth_of(self.call(test, [], {}))) is False:
+            raise Raised(PLACEHOLDER, at=f"{test.scope.file}:{test.node.lineno}")
+        return bool(answer)
 
     def _lazily(self, module: Module, name: str) -> Any:
         """A module that imports on demand lists the same imports for type checkers."""

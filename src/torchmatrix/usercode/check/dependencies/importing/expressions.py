@@ -3,7 +3,6 @@
 import ast
 import builtins
 import contextlib
-import operator
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,6 +15,7 @@ from torchmatrix.usercode.check.dependencies.importing.values import (
     Scope,
     computed,
     is_plain,
+    item_of,
     operated,
     plain_attribute,
     sequence,
@@ -23,6 +23,7 @@ from torchmatrix.usercode.check.dependencies.importing.values import (
 )
 
 MOST_ROUNDS = 64  # of a loop
+_ONLY_READ = ("keys", "union", "index", "count")
 
 
 class Left(Exception):
@@ -40,7 +41,7 @@ class Expressions:
         self.world = world
         self.possible: list[Raised] = []  # raised in branches that may not be taken
         self.doubts = 0  # such branches around the present line, in all callers
-        self._changed: dict[int, Any] = {}  # lists that code may have changed
+        self._changed: dict[int, Any] = {}  # lists and dicts that code may have changed
 
     def member(self, module: Module, name: str) -> Any:
         raise NotImplementedError
@@ -101,7 +102,7 @@ class Expressions:
             holder.names[name] = UNKNOWN if self.doubts else value
 
     def forget(self, *values: Any) -> None:
-        self._changed |= {id(one): one for one in values if isinstance(one, list)}
+        self._changed |= {id(one): one for one in values if isinstance(one, list | dict)}
 
     def held(self, scope: Scope, name: str) -> Any:
         value = scope.names.get(name, UNKNOWN)
@@ -115,7 +116,8 @@ class Expressions:
                 return self.member(holder, name)
             case Scope():
                 return self.held(holder, name)
-        self.forget(holder)
+        if name not in _ONLY_READ:
+            self.forget(holder)
         return plain_attribute(holder, name)
 
     def function(self, node: ast.FunctionDef | ast.Lambda, scope: Scope) -> Function:
@@ -131,7 +133,8 @@ class Expressions:
         if type(node) is ast.Constant:
             return node.value
         try:
-            return self._value(node, scope)
+            found = self._value(node, scope)
+            return UNKNOWN if id(found) in self._changed else found
         except Raised as raised:
             raised.at = raised.at or f"{scope.file}:{getattr(node, 'lineno', 0)}"
             raise
@@ -152,9 +155,15 @@ class Expressions:
                 items = [self.value(part, scope) for part in parts]
                 kind = tuple if isinstance(node, ast.Tuple) else list
                 return UNKNOWN if _has_star(parts) else sequence(kind, items)
+            case ast.Dict(keys, parts):
+                pairs = [
+                    (self.value(k, scope), self.value(v, scope))
+                    for k, v in zip(keys, parts, strict=True)
+                ]
+                return dict(pairs) if all(isinstance(key, str) for key, _ in pairs) else UNKNOWN
             case ast.Subscript():
                 whole, key = self.value(node.value, scope), self.value(node.slice, scope)
-                return computed(operator.getitem, whole, key)
+                return item_of(whole, key)
             case ast.Slice():
                 parts_ = (self.value(part, scope) for part in (node.lower, node.upper, node.step))
                 return computed(slice, *parts_)
@@ -167,6 +176,9 @@ class Expressions:
                 return operated(
                     node.op, self.value(node.left, scope), self.value(node.right, scope)
                 )
+            case ast.Compare(left, [ast.In()], [ast.Call(ast.Name("dir"), [listed])]):
+                asked = [self.value(listed, scope), self.value(left, scope)]
+                return self.call(Outside("builtins.hasattr"), asked, {})
             case ast.Compare():
                 sides = [self.value(one, scope) for one in (node.left, *node.comparators)]
                 return computed(all, list(map(operated, node.ops, sides, sides[1:])))

@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from packaging.version import Version
+
 from torchmatrix.usercode.check.dependencies.importing.expressions import (
     Expressions,
     Left,
@@ -18,6 +20,7 @@ from torchmatrix.usercode.check.dependencies.importing.values import (
     SOMETHING,
     UNKNOWN,
     Function,
+    Method,
     Module,
     Outside,
     Scope,
@@ -90,8 +93,11 @@ class Statements(Expressions):
                 return {True: SOMETHING, False: other, None: UNKNOWN}[is_there]
             case Outside("builtins.setattr"), [holder, name, value]:
                 return self.set_attribute(holder, name, value)
-            case Outside("builtins.isinstance"), [str(), Outside("builtins.str")]:
-                return True
+            case Outside("builtins.isinstance"), [
+                str() | Version() as one,
+                Outside("builtins.str"),
+            ]:
+                return isinstance(one, str)
             case Outside("importlib.import_module"), [str(name)] if not name.startswith("."):
                 return self.load(name)
             case Outside("pkgutil.walk_packages"), _:  # to import what it finds
@@ -102,8 +108,8 @@ class Statements(Expressions):
                 return arguments[0] if is_applied else function
             case Outside(), _:
                 result = self.world.call(function, arguments, keywords)
-            case _ if isinstance(getattr(function, "__self__", None), str):
-                return UNKNOWN if keywords else computed(function, *arguments)
+            case Method(compute), _:
+                return UNKNOWN if keywords else computed(compute, *arguments)
             case _:
                 result, self.world.risks = UNKNOWN, self.world.risks + 1
         if result is UNKNOWN:
@@ -123,6 +129,7 @@ class Statements(Expressions):
             or self.doubts > _MOST_DOUBTS
         ):
             self.world.risks += 1
+            self.forget(*arguments, *keywords.values())
             return UNKNOWN
         places = [one.arg for one in (*given.posonlyargs, *given.args)]
         names = dict.fromkeys([one.arg for one in _parameters(given)], UNKNOWN)

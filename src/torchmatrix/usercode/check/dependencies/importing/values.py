@@ -78,6 +78,13 @@ class Function(Opaque):
     defaults: dict[str, Any]
 
 
+@dataclass(frozen=True)
+class Method(Opaque):
+    """Of a plain value, which it leaves as it is."""
+
+    compute: Callable[..., Any]
+
+
 _COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 _VERSIONS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(["Version", "parse", "parse_version"], Version),
@@ -110,7 +117,7 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 def is_plain(value: Any) -> bool:
     if isinstance(value, tuple | list):
         return all(map(is_plain, value))
-    return not isinstance(value, Opaque)
+    return not isinstance(value, Opaque | dict)
 
 
 def truth_of(value: Any) -> bool | None:
@@ -127,6 +134,12 @@ def computed(function: Callable[..., Any], *arguments: Any) -> Any:
     return UNKNOWN
 
 
+def item_of(whole: Any, key: Any) -> Any:
+    if isinstance(whole, dict) and isinstance(key, str):
+        return whole.get(key, UNKNOWN)
+    return computed(operator.getitem, whole, key)
+
+
 def sequence(kind: type, items: Sequence[Any]) -> Any:
     return UNKNOWN if _size(items) > _LONGEST else kind(items)
 
@@ -139,10 +152,13 @@ def operated(sign: ast.AST, *operands: Any) -> Any:
 
 
 def plain_attribute(value: Any, name: str) -> Any:
+    if isinstance(value, list) and name == "union":  # a list stands for a set too
+        return Method(lambda other: [*value, *other])
     names = (
         _OF_TEXT if isinstance(value, str) else _OF_VERSION if isinstance(value, Version) else ()
     )
-    return getattr(value, name) if name in names else UNKNOWN
+    found = getattr(value, name) if name in names else UNKNOWN
+    return Method(found) if callable(found) else found
 
 
 def pure_function(name: str) -> Callable[..., Any] | None:

@@ -51,8 +51,11 @@ class Sheet:
             begin = re.match(r"([\w.\[\], -]+@\s*)?", address)
             assert begin
             span = (start + begin.end(), start + len(address))
+            is_own = "//download.pytorch.org/" not in address
             marker = text[len(address) :].strip("; ") or None
-            self.add(wheel[1], f"=={wheel[2]}", *span, Style.ADDRESS, marker=marker, is_direct=True)
+            self.add(
+                wheel[1], f"=={wheel[2]}", *span, Style.ADDRESS, marker=marker, is_direct=is_own
+            )
             return
         is_address = re.match(r"[a-z+]+://|git\+git@|[.~/$]|[^@;]*[/\\]", text)
         try:
