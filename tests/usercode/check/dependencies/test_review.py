@@ -1,3 +1,4 @@
+import json
 import os
 import time
 import zipfile
@@ -6,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from standins import make_wheel
+from support import torchmatrix
 
 from torchmatrix.usercode.check.dependencies.moves import pins_to_move
 from torchmatrix.usercode.check.dependencies.review import review_dependencies
@@ -58,6 +60,15 @@ def test_the_first_release_that_can_be_imported_is_found_in_few_wheels_and_once(
     index.requests.clear()
     assert review("lib==1.2").problems == [problem]
     assert [path for path in index.requests if "lib" in path] == []
+
+
+def test_check_fails_a_gate_at_the_pin():
+    install(lib("1", BROKEN))
+    Path("requirements.txt").write_text("torch==1.13.1\nlib==1\n")
+    Path("train.py").write_text("import lib\n")
+    done = torchmatrix("check", ".", "--to", "2.8", "--fail-on", "breaks", "--json", expect=1)
+    (finding,) = json.loads(done.stdout)["findings"]
+    assert (finding["case"], finding["at"]) == ("dependency:lib", "requirements.txt:2")
 
 
 def test_a_package_that_has_not_caught_up_is_said_to_have_no_release(index):

@@ -18,8 +18,10 @@ def problem_on(target: str, judge: Judge, at: str) -> Problem | None:
         return None
     package = judge.package
     problem = Problem(package.name, str(package.version), at, obstacle, target, None, target)
-    if not judge.start or obstacle.reason != IMPORT:
+    if not judge.start:
         return problem
+    if obstacle.reason != IMPORT:
+        return replace(problem, before=judge.start)
 
     def failure_on(release: str) -> Obstacle | None:
         found = judge.verdict(release).obstacle

@@ -26,7 +26,7 @@ class Problem:
     at: str  # its pin, or else the project's import of it
     obstacle: Obstacle
     release: str  # the nearest to the project's own on which it fails
-    before: str | None  # the neighbour of that one on which it works
+    before: str | None  # the project's own, or a nearer one on which it imports
     target: str  # the one that `way_out` is for
     found: Found | None = None
     not_searched: str | None = None  # the reason
