@@ -6,19 +6,19 @@ branding:
 
 inputs:
   command:
-    description: "`test` runs your suite on many releases. `check` runs your code once, on the torch that the job has installed."
+    description: "`test` runs your suite on many releases. `check` runs your code once, on the torch that the job has installed. `scan` only reads it, and needs no torch."
     default: test
   torch:
     description: For `test`, which releases, as for `--torch`. `project` takes the range in your pyproject.toml.
     default: project
   to:
-    description: For `check`, the release or the range to compare with, as for `--to`.
+    description: For `check` and `scan`, the release or the range to compare with, as for `--to`. `to` in [tool.torchmatrix] replaces `latest`.
     default: latest
   args:
-    description: Further arguments for the command and for pytest, quoted as in a shell. `check` needs a script or `--pytest`.
+    description: Further arguments for the command and for pytest, quoted as in a shell. `check` needs a script or `--pytest`. `scan` reads the working directory, unless they name paths.
     default: ""
   fail-on:
-    description: Fail only on these kinds of change, such as `breaks`. By default any failing test fails `test`, and no finding fails `check`.
+    description: Fail only on these kinds of change, such as `breaks`. By default any failing test fails `test`, and no finding fails `check` or `scan`.
     default: ""
   baseline:
     description: An earlier report.json. Only what is not in it fails the job.
@@ -85,8 +85,11 @@ runs:
           test)
             options=(test --yes --out "$report" --junit-xml "$report/junit.xml")
             if [ -n "$TORCH" ]; then options+=(--torch "$TORCH"); fi ;;
-          check) options=(check --out "$report" --to "${TO:-latest}") ;;
-          *) echo "::error::The input 'command' must be test or check."; exit 2 ;;
+          check | scan)
+            options=(check --out "$report")
+            if [ "$COMMAND" = scan ]; then options+=(--no-run); fi
+            if [ "${TO:-latest}" != latest ]; then options+=(--to "$TO"); fi ;;
+          *) echo "::error::The input 'command' must be test, check or scan."; exit 2 ;;
         esac
         if [ -n "$FAIL_ON" ]; then options+=(--fail-on "$FAIL_ON"); fi
         if [ -n "$BASELINE" ]; then options+=(--baseline "$BASELINE"); fi

@@ -16,12 +16,12 @@ class Causes:
         self.on_the_way = rules.causes_between(judge.start, judge.targets)
         self._harms: dict[int, list[dict[str, Harm]]] = {}
 
-    def notices(self, use: Use, *, fails_elsewhere: bool) -> Iterator[Notice]:
+    def notices(self, use: Use, *, cannot_fail: bool) -> Iterator[Notice]:
         for match in self._rules.matches(use, self.on_the_way):
             node = use.call if use.call and match.node is use.node else match.node
             is_sure = match.certainty is Certainty.CERTAIN
             for harms in self._harms_of(match):
-                if not (fails_elsewhere and any(h.kind in FAILING for h in harms.values())):
+                if not (cannot_fail and any(h.kind in FAILING for h in harms.values())):
                     said = {version: h._replace(what=match.what) for version, h in harms.items()}
                     yield from self._judge.notices(node, said, use.name, use.owner, is_sure=is_sure)
 

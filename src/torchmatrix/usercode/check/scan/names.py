@@ -9,7 +9,7 @@ from dataclasses import replace
 from torchmatrix.builds.build import parse_version
 from torchmatrix.changes.kinds import Kind
 from torchmatrix.corpus.apis import signatures
-from torchmatrix.corpus.apis.faults import Fault, fault_of
+from torchmatrix.corpus.apis.faults import Fault, fault_between, fault_of
 from torchmatrix.corpus.apis.spelling import finding_id
 from torchmatrix.source.flow import reads_of
 from torchmatrix.source.trees import parent_of
@@ -95,10 +95,13 @@ class Names:
         overloads, releases = self._table.look_up(name, target).signatures, self._table.releases
         if harm.error != "TypeError" or not any(one.is_native for one in overloads):
             return False
-        ends = (
-            fault_of(self._table, name, passed, None, end) for end in (releases[0], releases[-1])
-        )
-        return not any(fault and fault.error == "TypeError" for fault in ends)
+
+        def fits(release: str) -> bool:
+            fault = fault_between(name, passed, None, api := self._table.look_up(name, release))
+            return api.is_present and not (fault and fault.kind in FAILING)
+
+        place = releases.index(target)
+        return any(map(fits, releases[:place])) and any(map(fits, releases[place + 1 :]))
 
     def _harm(self, name: str, passed: Passed, target: str) -> Harm | None:
         start = self._judge.start

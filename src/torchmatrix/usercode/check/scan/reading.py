@@ -9,7 +9,7 @@ from torchmatrix.corpus.apis.table import api_table
 from torchmatrix.corpus.rules.book import load_rules
 from torchmatrix.source.meanings import Meanings
 from torchmatrix.source.trees import file_of, free_dropped_trees, parsed
-from torchmatrix.source.uses import dotted_uses, member_uses
+from torchmatrix.source.uses import Role, dotted_uses, member_uses
 from torchmatrix.usercode.check.scan.causes import Causes
 from torchmatrix.usercode.check.scan.classes import Classes
 from torchmatrix.usercode.check.scan.imports import from_packages, patched_in
@@ -85,9 +85,8 @@ class Reader:
         for use in uses:
             others += self._names.notices(use)
             if self._rules.may_match(use.name):
-                by_rule += self.causes.notices(
-                    use, fails_elsewhere=self._names.fails_elsewhere(use)
-                )
+                cannot_fail = use.role is Role.WRITE or self._names.fails_elsewhere(use)
+                by_rule += self.causes.notices(use, cannot_fail=cannot_fail)
         others += self._classes.notices(tree, meanings)
         others += notices_of_version_tests(tree, self._judge)
         imported: dict[str, str] = {}

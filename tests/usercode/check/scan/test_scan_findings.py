@@ -1,0 +1,262 @@
+"""What the text alone shows. A comment in a source gives the certainty of its line's finding."""
+
+import re
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from torchmatrix.changes.kinds import Kind
+from torchmatrix.usercode.check.declarable import declarable_range
+from torchmatrix.usercode.check.route import Measured, Route
+from torchmatrix.usercode.check.settings import Settings
+from torchmatrix.usercode.check.without_run import CheckWithoutRun
+
+HEAD = "import torch\nfrom torch import nn\n"
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def check(files, start="1.13.1", to="2.16.0"):
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(textwrap.dedent(text))
+    measured = Measured()
+    targets = measured.targets_of(to)
+    route = (
+        Route(start, measured.nearest(start), targets, measured)
+        if start
+        else Route.to(targets, measured)
+    )
+    return CheckWithoutRun(list(map(Path, files)), route, Settings()).run()
+
+
+def assert_as_marked(files, start="1.13.1", to="2.16.0"):
+    files = {"a.py": HEAD + textwrap.dedent(files)} if isinstance(files, str) else files
+    findings = check(files, start, to)
+    marked = {
+        (f"{name}:{number}", mark[1])
+        for name, text in files.items()
+        for number, line in enumerate(text.split("\n"), start=1)
+        if (mark := re.search(r"# (certain|possible|silenced)$", line))
+    }
+    found = {(f.at, f.certainty.value) for f in findings.found if f.kind is not Kind.WARNING}
+    found |= {(f.at, "silenced") for f in findings.silenced if f.kind is not Kind.WARNING}
+    assert (found, findings.coverage.holes) == (marked, [])
+    return findings
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "from torch._six import inf, string_classes  # certain\nprint(inf)",
+        "import torch._six as six  # certain\nsix.inf",
+        "import torch as th\nj = th.jit\n@j.script  # certain\ndef f(): pass",
+        "from torch.jit import *\nscript(f)  # certain",
+        "getattr(torch.jit, 'load')('m.pt')  # certain\ngetattr(torch.jit, 'load', None)",
+        "def f(torch): torch.jit.script(f)",
+        "torch.symeig(x)  # certain\ntorch.eye(2).symeig()  # certain\ny.symeig()  # possible",
+        "import numpy as np\nnp.linalg.eig(x)\nnp.linalg.lstsq(x, y)",
+        "torch.optim.lr_scheduler.StepLR(o, 1, verbose=True)  # certain",
+        "class S(torch.optim.lr_scheduler.StepLR): pass\nS(o, 1, verbose=True)  # certain",
+        "class S(torch.optim.lr_scheduler.StepLR):\n def __init__(s, verbose): pass\nS(verbose=1)",
+        "nn.Module.__init__(self)\nnn.Linear.forward(self, x)\ntorch.Tensor.add(x, y)",
+        "o = torch.optim.SGD(p, 1)\no.zero_grad()  # possible\no.zero_grad(set_to_none=False)",
+        "class M(nn.Module):\n def _apply(self, fn): pass  # possible",
+        "class M(nn.Module):\n def _apply(self, fn, **more): pass",
+        "def f(m: nn.parallel.DistributedDataParallel):\n m.num_iterations += 1  # certain",
+        "s = torch.optim.lr_scheduler\nisinstance(s.StepLR(o, 1), s._LRScheduler)  # certain",
+        "isinstance(x, torch.optim.lr_scheduler._LRScheduler)  # possible",
+        "isinstance(x, nn.Module)",
+        "torch.jit.script = lambda f: f\ntorch.jit.script(f)  # silenced",
+        "from . import *\nfrom ... import nothing",
+    ],
+)
+def test_names_arguments_and_classes(source):
+    assert_as_marked(source)
+
+
+def test_an_import_lists_the_lines_that_need_it():
+    (finding,) = check(
+        {"a.py": "from torch._six import inf, string_classes\n\ninf\nstring_classes"}
+    ).found
+    assert (finding.case, finding.more["used_at"]) == ("six-is-removed", [3, 4])
+
+
+def test_a_property_collides_unless_the_project_defines_it():
+    source = """
+        class A(torch.distributions.Distribution):
+            def __init__(self):
+                self.mode = 1  # certain
+                self.other = 2
+        class B(torch.distributions.Distribution):
+            mode = None
+        class C(B):
+            def __init__(self):
+                self.mode = 1
+    """
+    assert_as_marked(source, "1.11.0", "1.12.1")
+
+
+def test_names_are_followed_through_the_projects_modules():
+    assert_as_marked(
+        {
+            "pkg/__init__.py": "from .basics import *",
+            "pkg/basics.py": "import torch\nfrom torch import jit as J\n"
+            "class Base(torch.utils.data.Sampler): pass",
+            "pkg/inner.py": "from . import basics\nbasics.J.trace(f)  # certain",
+            "tools/run.py": "from pkg import *\nJ.script(f)  # certain",
+            "tools/sampler.py": "from pkg.basics import Base\nclass S(Base):\n"
+            " def __init__(self, data):\n  super().__init__(data)  # certain",
+            "cycle.py": "from cycle2 import a\nclass A(a): pass\na.b()",
+            "cycle2.py": "from cycle import A as a",
+        }
+    )
+
+
+COMPAT = """
+import importlib, operator, os, re, torch
+from packaging.version import Version, parse
+SIGNS = {">=": operator.ge, "<": operator.lt}
+installed = "N/A"
+try:
+    installed = importlib.metadata.version("torch")
+except ImportError:
+    pass
+def is_version(sign, other):
+    if sign not in SIGNS.keys():
+        raise ValueError(sign)
+    return SIGNS[sign](parse(installed), parse(other))
+def compare(package, op, version, base=False):
+    try:
+        module = importlib.import_module(package)
+    except ImportError:
+        return False
+    own = Version(module.__version__)
+    if base:
+        own = Version(own.base_version)
+    return op(own, Version(version))
+def numbers(text=torch.__version__):
+    found = re.search(r"^(\\d+).(\\d+)", text)
+    return tuple(int(found.group(n)) for n in range(1, 3))
+def after(major, minor):
+    return parse(os.environ.get("V") or torch.__version__) >= parse(f"{major}.{minor}")
+def endless(): return endless() and torch.__version__
+IS_2 = compare("torch", operator.ge, "2.0", base=True)
+"""
+
+
+@pytest.mark.parametrize(
+    ("test", "mark"),
+    [
+        ("is_version('<', '2.0')", "silenced"),
+        ("is_version('>=', '2.0')", "certain"),
+        ("not compat.IS_2", "silenced"),
+        ("numbers() < (2, 1)", "silenced"),
+        ("hasattr(torch.jit, 'script')", "silenced"),
+        ("typing.TYPE_CHECKING", "silenced"),
+        ("not RequirementCache('torch>=2.1')", "silenced"),
+        ("not after(2, 0)", "possible"),
+        ("endless()", "possible"),
+        ("other_package.is_torch_version('<', '2')", "possible"),
+        ("arguments.script and model_version < 2", "certain"),
+        ("torch.cuda.is_available()", "certain"),
+    ],
+)
+def test_a_guard_is_followed_into_other_files(test, mark):
+    head = "import typing, compat, other_package\nfrom compat import *\n"
+    head += "from lightning_utilities.core.imports import RequirementCache\n"
+    source = f"{head}if {test}:\n    torch.jit.script(f)  # {mark}"
+    assert_as_marked({"compat.py": COMPAT, "a.py": source})
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "try:\n from torch._six import inf  # silenced\nexcept ImportError:\n inf = 1e999",
+        "try:\n from torch._six import inf  # certain\nexcept ImportError:\n raise",
+        "try:\n from torch._six import inf  # certain\nexcept KeyError:\n pass",
+        "try:\n train()\n torch.jit.script(f)  # possible\nexcept Exception:\n log()",
+        "def f():\n if torch.__version__ >= '2': raise Error\n torch.jit.script(f)  # possible",
+        "def old(): torch.jit.script(f)  # possible\nif torch.__version__ < '2': old()",
+        "def old(): torch.jit.script(f)  # certain\nif torch.__version__ < '2': old()\nold()",
+        "def f(a: torch._six.inf): pass  # certain\ndef g():\n b: torch._six.inf = 1  # silenced",
+    ],
+)
+def test_what_may_be_allowed_for_is_not_certain(source):
+    assert_as_marked(source)
+
+
+@pytest.mark.parametrize(
+    ("test", "start", "to", "is_wrong"),
+    [
+        ("float('.'.join(V.split('.')[:2])) >= 2.4", "2.8.0", "2.16.0", True),
+        ("float('.'.join(V.split('.')[:2])) >= 2.4", "2.1.2", "2.8.0", False),
+        ("float(V[:3]) < 1.9", "1.9.1", "1.13.1", True),
+        ("float(V[:3]) < 1.9", "1.9.1", "2.16.0", False),
+        ("float(V[:4]) >= 1.10", "1.13.1", "2.0.1", True),
+        ("V.split('+')[0] < '2.9'", "2.8.0", "2.16.0", True),
+        ("V < '2.9'", "2.8.0", "2.16.0", False),
+        ("V.split('.')[:2] >= ['2', '4']", "2.8.0", "2.16.0", True),
+        ("V.startswith('2.1')", "2.1.2", "2.16.0", True),
+        ("V.startswith('2.')", "1.13.1", "2.16.0", False),
+        ("'1.1' in V", "1.9.1", "1.13.1", True),
+        ("int(V.split('.')[1]) >= 8", "1.13.1", "2.1.2", True),
+        ("int(V.split('.')[0]) >= 1 and int(V.split('.')[1]) >= 8", "1.13.1", "2.1.2", True),
+        ("int(V.split('.')[0]) > 1 or int(V.split('.')[1]) >= 8", "1.13.1", "2.1.2", False),
+        ("int(V.split('.')[0]) == 1 and int(V.split('.')[1]) < 8", "1.13.1", "2.1.2", False),
+        ("tuple(map(int, V.split('.')[:2])) >= (2, 4)", "2.8.0", "2.16.0", False),
+        ("float(other.__version__[:3]) < 2.4", "2.8.0", "2.16.0", False),
+    ],
+)
+def test_a_test_of_the_version_that_goes_wrong(test, start, to, is_wrong):
+    source = f"import other\nV = torch.__version__\nif {test}: pass{'  # certain' * is_wrong}"
+    assert_as_marked(source, start, to)
+
+
+def test_without_todays_release_only_failures_count():
+    source = """
+        from torch._six import container_abcs  # certain
+        nn.init.trunc_normal_(x)
+        torch.rfft(x, 1)  # possible
+        torch.npu.is_available()
+    """
+    assert_as_marked(source, start=None)
+
+
+def test_what_fails_today_is_told_apart():
+    findings = check({"a.py": "import torch._six\nimport torch\ntorch.jit.trace(f)"}, "2.1.2")
+    assert [[one.at for one in listed] for listed in (findings.behind, findings.found)] == [
+        ["a.py:1"],
+        ["a.py:3"],
+    ]
+
+
+def test_common_calls_of_cpp_fit_every_release():
+    source = "torch.zeros(2, 3)\ntorch.arange(0, 8, 2)\ntorch.rand(())\ntorch.randint(0, 2, (1,))"
+    found = check({"a.py": HEAD + source}, None, ">=1.8").found
+    assert [one.sentence for one in found] == []
+
+
+def test_a_library_gets_its_range():
+    source = "torch.compile(f)\ntorch.jit.script(f)\nif hasattr(nn, 'RMSNorm'): nn.RMSNorm(2)"
+    assert check({"a.py": HEAD + source}, None, ">=1.8").declarable == "torch>=2.0,<2.16"
+
+
+@pytest.mark.parametrize(
+    ("failing", "declared"),
+    [
+        ("", "torch>=1.8"),
+        ("1.8.0", "torch>=1.8.1"),
+        ("1.9.0", "torch>=1.8,!=1.9.0"),
+        ("1.8.1 1.9.0", "torch>=1.9.1"),
+        ("2.0.0", "torch>=1.8,<2.0"),
+        ("1.8.0 1.8.1 1.9.0 1.9.1 2.0.0", None),
+    ],
+)
+def test_the_range_leaves_out_each_failure(failing, declared):
+    releases = ["1.8.0", "1.8.1", "1.9.0", "1.9.1", "2.0.0"]
+    assert declarable_range(releases, failing.split()) == declared
