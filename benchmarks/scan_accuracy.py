@@ -125,21 +125,17 @@ def is_true(finding, folder, on_line, old, new):
     )
 
 
-def torchfix_lines(folder, downloads):
-    """It takes minutes, so what it printed is kept."""
-    kept = downloads / f"{folder.name}.torchfix.txt"
-    if not kept.exists():
-        # Only a file that names torch can get a line, and the others take it as long.
-        files = [p.relative_to(folder) for p in folder.rglob("*.py") if b"torch" in p.read_bytes()]
-        command = [torchfix_in(downloads), "--select=ALL", *files]
-        kept.write_text(subprocess.run(command, cwd=folder, capture_output=True, text=True).stdout)
-    places = re.findall(
-        r"(?m)^(?:\./)?(\S+\.py):(\d+):\d+: TOR\d+", re.sub(r"\x1b\[\w*m", "", kept.read_text())
-    )
+def torchfix_lines(torchfix, folder, files):
+    """It is slow, and reads each file alone, so it gets only those that matter here."""
+    if not (torchfix and files):
+        return set()
+    command = [torchfix, "--select=ALL", *files]
+    printed = subprocess.run(command, cwd=folder, capture_output=True, text=True).stdout
+    places = re.findall(r"(?m)^(\S+\.py):(\d+):\d+: TOR\d+", re.sub(r"\x1b\[\w*m", "", printed))
     return {(file.removeprefix(f"{folder}/"), int(line)) for file, line in places}
 
 
-def score(folder, today, spelt, old, new, marked):
+def score(folder, today, spelt, old, new, torchfix):
     command = [Path(sys.executable).with_name("torchmatrix"), "check", ".", "--json", "--offline"]
     data = json.loads(
         subprocess.check_output([*command, "--from", today, "--to", NEWEST], cwd=folder)
@@ -158,7 +154,9 @@ def score(folder, today, spelt, old, new, marked):
                 if not is_so:
                     print(f"  not shown to be true: {finding['sentence']}")
     going = (s for s in spelt if s.given <= new[s.name] <= s.name.count(".") < old[s.name])
-    for place in sorted({(one.file, one.line) for one in going}):
+    places = sorted({(one.file, one.line) for one in going})
+    marked = torchfix_lines(torchfix, folder, sorted({file for file, _ in places}))
+    for place in places:
         counts.update({"going": 1, told.get(place, "missed"): 1, "torchfix": place in marked})
         if place not in told:
             print(f"  missed: {place[0]}:{place[1]}")
@@ -177,8 +175,7 @@ def summary(counts):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--folder", type=Path, help="keep the downloads and TorchFix's lines there")
-    parser.add_argument("--without-torchfix", action="store_true")
+    parser.add_argument("--folder", type=Path, help="keep the downloads there")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         downloads = (options.folder or Path(temporary)).absolute()
@@ -186,15 +183,12 @@ def main():
         spelt = {package: list(spelt_in(folder)) for package, folder in folders.items()}
         everything = [one for some in spelt.values() for one in some]
         builds = {one: ask(one, everything) for one in {NEWEST, *(OLD | CURRENT).values()}}
+        torchfix = torchfix_in(downloads)
         for title, packages in (("2021 to 2024", OLD), ("Current", CURRENT)):
             total = Counter()
             for package, today in packages.items():
-                folder, is_skipped = (
-                    folders[package],
-                    options.without_torchfix or packages is CURRENT,
-                )
-                marked = set() if is_skipped else torchfix_lines(folder, downloads)
-                counts = score(folder, today, spelt[package], builds[today], builds[NEWEST], marked)
+                old, new = builds[today], builds[NEWEST]
+                counts = score(folders[package], today, spelt[package], old, new, torchfix)
                 print(f"{package}, from {today}: {summary(counts)}", flush=True)
                 total += counts
             print(f"{title}: {summary(total)}\n")

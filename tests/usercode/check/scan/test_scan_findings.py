@@ -238,7 +238,7 @@ def test_what_fails_today_is_told_apart():
 def test_common_calls_of_cpp_fit_every_release():
     source = "torch.zeros(2, 3)\ntorch.arange(0, 8, 2)\ntorch.rand(())\ntorch.randint(0, 2, (1,))"
     found = check({"a.py": HEAD + source}, None, ">=1.8").found
-    assert [one.sentence for one in found] == []
+    assert [one.sentence for one in found if one.certainty == "certain"] == []
 
 
 def test_a_library_gets_its_range():

@@ -106,12 +106,12 @@ class Names:
     def _harm(self, name: str, passed: Passed, target: str) -> Harm | None:
         start = self._judge.start
         if start and (fault := fault_of(self._table, name, passed, start, target)):
-            return _harm_of(self._id(name, fault), fault)
+            return self._harm_of(name, fault)
         fault = fault_of(self._table, name, passed, None, target)
         if not fault or fault.kind not in FAILING:
             return None
         if fault.before:
-            harm = _harm_of(self._id(name, fault), fault)
+            harm = self._harm_of(name, fault)
             today = start and fault_of(self._table, name, passed, None, start)
             if start and not (today and today.kind in FAILING):
                 return None
@@ -126,8 +126,13 @@ class Names:
         what = f"`{fault.name}` is on no release since {fault.after}"
         return Harm(name, Kind.REMOVED, what, "0", fault.after, fault.error, is_sure=is_sure)
 
-    def _id(self, name: str, fault: Fault) -> str:
-        return finding_id(self._table, name, fault.before or fault.after)
+    def _harm_of(self, name: str, fault: Fault) -> Harm:
+        """Of a function in C++, a keyword is known for sure, and the overloads are not."""
+        case = finding_id(self._table, name, fault.before or fault.after)
+        native = [one for one in self._table.look_up(name, fault.after).signatures if one.is_native]
+        is_refused = fault.parameter and all(one.refuses(fault.parameter) for one in native)
+        is_sure = bool(is_refused or not native or fault.error != "TypeError")
+        return _worded(case, fault)._replace(is_sure=is_sure)
 
     def _harms_of_module(self, name: str) -> dict[str, Harm]:
         """`import torch.tensor` fails though `torch.tensor` is still there, as a function."""
@@ -167,7 +172,7 @@ def _flip(api: str, parameter: str, first: object, then: object) -> Harm:
     return Harm(api, Kind.SILENT, what, advice=advice, is_sure=False)
 
 
-def _harm_of(case: str, fault: Fault) -> Harm:
+def _worded(case: str, fault: Fault) -> Harm:
     name, what = fault.name.replace("()", ""), fault.what.removesuffix(" on")
     subject = "it" if name == case and fault.kind is not Kind.REMOVED else f"`{name}`"
     if fault.kind is Kind.REMOVED:
