@@ -139,7 +139,7 @@ def test_report_opens_its_page_and_installs_nothing(cache, tmp_path, monkeypatch
     torchmatrix("report", "-k", "what-zero-grad-leaves", "--out", "out", "--open")
     assert (tmp_path / "opened").read_text().strip() == (tmp_path / "out/index.html").as_uri()
     assert "is now None, not zeros" in (tmp_path / "out/summary.md").read_text("utf-8")
-    assert {folder.name for folder in cache.glob("*/*")} <= {"cases", "published"}
+    assert {folder.name for folder in cache.glob("*/*")} <= {"apis", "cases", "published"}
 
 
 def test_a_report_is_written_again_only_when_something_it_shows_has_changed(tmp_path):

@@ -4,6 +4,7 @@ A page on file:// can load nothing but scripts, so each holds its lines compress
 """
 
 import base64
+import contextlib
 import gzip
 import json
 from collections import defaultdict
@@ -44,7 +45,8 @@ def _remembered(sheet: Sheet) -> tuple[list[str], dict[str, str]]:
         firsts, scripts = json.loads(path.read_bytes())
     except (OSError, ValueError):
         firsts, scripts = _shards(sheet)
-        write_atomically(path, json.dumps([firsts, scripts]))
+        with contextlib.suppress(OSError):
+            write_atomically(path, json.dumps([firsts, scripts]))
     return firsts, scripts
 
 
