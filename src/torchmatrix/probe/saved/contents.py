@@ -37,7 +37,8 @@ class Contents(NamedTuple):
     protocol: int = 0
     opcodes: Sequence[str] = ()
     globals: Sequence[str] = ()
-    filled: Sequence[str] = ()  # the classes, other than plain containers, that it puts items into
+    filled: Sequence[str] = ()  # the classes of mappings, other than the plain ones, that get items
+    extended: Sequence[str] = ()  # and those of sequences
     layers: Sequence[tuple[str, Sequence[str]]] = ()  # for each class, what all of its objects have
     is_lightnings: bool = False
 
@@ -154,6 +155,7 @@ def _followed(form: str, walk: Walk, pickles: int = 1) -> Contents:
         tuple(sorted(walk.opcodes)),
         tuple(walk.globals),
         tuple(walk.filled),
+        tuple(walk.extended),
         tuple((kind, tuple(sorted(has))) for kind, has in walk.layers.items()),
         any(isinstance(one, Made) and "pytorch-lightning_version" in one.keys for one in values),
     )

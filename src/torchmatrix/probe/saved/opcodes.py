@@ -23,7 +23,6 @@ _MEMBERS = ("_parameters", "_buffers", "_modules")  # a layer has their keys as 
 _PLAIN = ("", "collections.OrderedDict", "collections.Counter")
 _TEXTS = ("UNICODE", "STRING")
 _MAKING = ("REDUCE", "NEWOBJ", "NEWOBJ_EX", "OBJ")
-_FILLING = ("SETITEM", "SETITEMS", "APPEND", "APPENDS")
 
 
 class BrokenError(Exception):
@@ -59,7 +58,8 @@ class Walk:
         self.protocol = 0
         self.opcodes: dict[str, None] = {}
         self.globals: dict[str, None] = {}
-        self.filled: dict[str, None] = {}  # the classes of its own that get items
+        self.filled: dict[str, None] = {}  # the mappings of other classes that get items
+        self.extended: dict[str, None] = {}  # and such sequences
         self.layers: dict[str, set[str]] = {}  # the attributes that all of each class's have
         self.storages: dict[Any, tuple[str, int]] = {}  # the class and the size of each
         self._stack: list[Any] = []
@@ -152,8 +152,10 @@ class Walk:
             return Made(_class_made_by(*operands[:2]) if operands else "")
         if name in ("EMPTY_DICT", "DICT"):
             return self._fill(Made(), operands)
-        if name in _FILLING:
-            return self._fill(operands[0], operands[1:] if name.startswith("SET") else [])
+        if name.startswith("SETITEM"):
+            return self._fill(operands[0], operands[1:])
+        if name.startswith("APPEND") and getattr(operands[0], "kind", ""):
+            self.extended[operands[0].kind] = None
         if name == "BUILD":
             return self._build(*operands)
         if name == "BINPERSID":

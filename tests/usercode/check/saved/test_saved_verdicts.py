@@ -82,6 +82,15 @@ def test_a_file_that_a_library_may_load_is_only_possibly_refused(data, code, cer
     assert told(check(data, code)) == [(DEFAULT, certainty)]
 
 
+def test_marking_a_class_of_lists_safe_does_not_let_it_have_items():
+    data = archive(instance("logs", "History")[:-1] + b"K\x01a.")
+    code = (
+        "from logs import History\ntorch.serialization.add_safe_globals([History])\ntorch.load(p)"
+    )
+    (finding,) = check(data, code, target="2.8.0").findings
+    assert (finding.firing.what, finding.guard) == ("it holds `logs.History` with items", None)
+
+
 def test_what_fails_today_too_is_told_only_of_a_named_file():
     assert told(check(NAMESPACE, start="2.8.0")) == []
     assert told(check(NAMESPACE, start="2.8.0", how="named")) == [(DEFAULT, "certain")]

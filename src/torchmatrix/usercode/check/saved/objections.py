@@ -106,8 +106,8 @@ def _of_weights_only(
         )  # imports allow some
     elif unread:
         yield refusal(f"its pickle has the opcode `{unread[0]}`", f"{again} without that value.")
-    elif contents.filled and not facts["fills_any"]:
-        filled = _listed(list(map(_dotted, contents.filled)))
+    elif containers := [*contents.extended, *(() if facts["fills_any"] else contents.filled)]:
+        filled = _listed(list(map(_dotted, containers)))
         yield refusal(f"it holds {filled} with items", "Marking that class safe does not help.")
     elif refused:
         yield refusal(f"it holds {_listed(refused)}", "Or mark all of that safe.", is_sure=False)
