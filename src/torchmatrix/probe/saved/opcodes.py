@@ -154,7 +154,7 @@ class Walk:
             return self._fill(Made(), operands)
         if name.startswith("SETITEM"):
             return self._fill(operands[0], operands[1:])
-        if name.startswith("APPEND") and getattr(operands[0], "kind", ""):
+        if name.startswith("APPEND") and isinstance(operands[0], Made) and operands[0].kind:
             self.extended[operands[0].kind] = None
         if name == "BUILD":
             return self._build(*operands)
