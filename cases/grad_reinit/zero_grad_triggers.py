@@ -205,6 +205,7 @@ def cleared_gradient_is_used(call):
     "zero-grad-sets-none",
     calls=["torch.Tensor.grad", *ASSIGNING, STEP],
     cases=["shared-grad-after-worker-zero-grad", "shared-optimizer-clears-worker-grad"],
+    remedy="what-zero-grad-leaves",
 )
 def one_of_two_linked_is_cleared(call):
     """Two parameters were given one gradient, and `zero_grad()` has since cleared only one."""
