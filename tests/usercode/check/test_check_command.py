@@ -65,7 +65,7 @@ def test_a_finding_has_its_line_its_cause_and_an_edit(oldest, monkeypatch):
     assert "gets no gradient in step" in silent
     assert breaks.startswith(f"a<i>.py:5: breaks from 1.10.0 [{RELU}]")
     assert lines[1].endswith("Intended.")
-    assert "To keep today's behaviour: Pass `set_to_none=False`" in lines[2]
+    assert "Edit: write `optimizer.zero_grad(set_to_none=False)`" in lines[2]
     assert "    The call is in blocks.py:2." in lines
     shown = lines[3].partition("For the code: torchmatrix ")[2]
     assert "set_to_none=False" in torchmatrix(*shown.split()).stdout

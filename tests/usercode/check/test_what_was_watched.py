@@ -142,7 +142,7 @@ def test_a_crash_on_the_newest_release_is_traced_to_its_change(newest):
     write("t.py", source)
     printed = torchmatrix("check", "t.py", "--python", newest.python, expect=3).stdout
     assert printed.startswith("t.py: it raised UnpicklingError at t.py:3")
-    assert "\nt.py:3: broke in 2.6.0 [" in printed and "    Do this: " in printed
+    assert "\nt.py:3: broke in 2.6.0 [" in printed and "weights_only=False)`" in printed
     assert "fixed" not in printed and printed.endswith(f"--torch 2.5.1,{NEWEST}\n")
 
 
