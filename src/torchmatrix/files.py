@@ -5,7 +5,7 @@ import hashlib
 import os
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import platformdirs
@@ -29,9 +29,9 @@ def shipped(name: str) -> Path:
     return in_wheel if in_wheel.is_dir() else PACKAGE.parents[1] / name
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, read: Callable[[Path], bytes] = Path.read_bytes) -> str:
     try:
-        return re.sub(r"\r\n?", "\n", decode(path.read_bytes()))
+        return re.sub(r"\r\n?", "\n", decode(read(path)))
     except OSError as error:
         raise BadRequest(f"cannot read {path}: {error.strerror}") from None
 

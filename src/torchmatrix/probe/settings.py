@@ -11,6 +11,7 @@ WATCH_VARIABLE = "TORCHMATRIX_WATCH"
 EAGER_VARIABLE = "TORCH_COMPILE_DISABLE"  # `torch.compile` wraps a model, but compiles nothing
 # While this file lies beside a trace's record, the leader may still add to that record.
 STILL_LEADING = "still-leading"
+OUTCOME_MARK = "outcome of "  # begins each line of probe/outcome_lines.py
 
 
 @functools.lru_cache(maxsize=None)

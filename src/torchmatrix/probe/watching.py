@@ -14,6 +14,7 @@ from typing import Any
 from torchmatrix.probe.check.starting import start_watching
 from torchmatrix.probe.children import follow_children
 from torchmatrix.probe.failures import record_error
+from torchmatrix.probe.files.edited import load_edited
 from torchmatrix.probe.files.guard import Guard
 from torchmatrix.probe.files.renaming import rename_across_disks
 from torchmatrix.probe.importing import after_import
@@ -24,6 +25,7 @@ from torchmatrix.probe.seeding import seed_on_import
 from torchmatrix.probe.settings import WATCH_VARIABLE, run_settings
 from torchmatrix.probe.sockets import watch_sockets
 from torchmatrix.probe.tools import SKIPPED_VARIABLE, watch_tools
+from torchmatrix.probe.usage import USAGE, note_usage
 
 EXIT_MARK = "exiting"
 MOST_WARNINGS = 1000
@@ -38,6 +40,8 @@ def start() -> None:
         rename_across_disks()
         if "mirror" in files:
             Guard(files, scratch).install()
+            if settings.get("edited"):
+                load_edited(settings["edited"], scratch)
     if settings.get("notes_sockets"):
         watch_sockets(scratch)
     after_import("_pytest.config", _add_plugin)
@@ -68,6 +72,8 @@ def start() -> None:
 
         SideFailures(Journal(scratch, FAILURES), places).install(is_child=is_started_by_user)
         start_watching(settings["check"], scratch, places)
+        if settings.get("notes_usage"):
+            note_usage(Journal(scratch, USAGE), places)
     if settings["trace"]:
 
         def trace(_: object) -> None:

@@ -4,6 +4,7 @@ import ast
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
+from torchmatrix.source.drafts import content_of
 from torchmatrix.source.evaluation import Evaluation, Target
 from torchmatrix.source.flow import reads_of
 from torchmatrix.source.names import bindings_in, bound_name, last_name, scope_of
@@ -111,7 +112,7 @@ def _trees_near(chain: Sequence[ast.AST], name: str) -> Iterator[ast.AST]:
         for file in itertools.islice(folder.glob("*.py"), _MOST_NEIGHBOURS):
             if (
                 file.is_file()
-                and name.encode() in file.read_bytes()
+                and name.encode() in content_of(file)
                 and (tree := tree_of(str(file)))
             ):
                 yield tree

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from torchmatrix.errors import BadRequest
 from torchmatrix.files import read_text
+from torchmatrix.source.drafts import content_of
 
 # One release for Python 3.9 and later, so that it is no suspect. 3.8 gets 8.12.
 IPYTHON = "ipython>=8.12,<8.19"
@@ -13,7 +14,7 @@ IPYTHON = "ipython>=8.12,<8.19"
 def code_cells(path: Path) -> list[str]:
     import nbformat  # it is slow to import
 
-    text = read_text(path)
+    text = read_text(path, content_of)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

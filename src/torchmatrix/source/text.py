@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 from torchmatrix.errors import BadRequest
+from torchmatrix.source.drafts import content_of
 from torchmatrix.source.notebooks import code_cells
 
 _FILE = re.compile(r"(?P<path>.*?)(?::cell (?P<cell>\d+))?", re.DOTALL)
@@ -37,7 +38,7 @@ def python_text(path: Path) -> str:
     try:
         if not path.is_file():  # reading a pipe would never end
             raise BadRequest("it is not a file, or is a link to none")
-        content = path.read_bytes()
+        content = content_of(path)
         if b"\0" in content:
             raise BadRequest("it has NUL bytes, so it is binary data or UTF-16; save it as UTF-8")
         return importlib.util.decode_source(content)

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from torchmatrix.source.drafts import content_of
 from torchmatrix.source.editing.cells import NotebookText
 from torchmatrix.source.trees import ancestry, parsed_cells, parsed_module, root_of
 
@@ -111,7 +112,7 @@ class Document:
     @classmethod
     def read(cls, path: Path) -> "Document":
         try:
-            return cls(path, path.read_bytes())
+            return cls(path, content_of(path))
         except OSError as error:
             raise CannotEdit(f"The file cannot be read: {error.strerror}.") from None
 

@@ -20,11 +20,13 @@ from torchmatrix.environments.store import Store
 from torchmatrix.errors import BadRequest, CannotMeasure, redact
 from torchmatrix.files import read_text
 from torchmatrix.probe.any_pytest import REPORTS
+from torchmatrix.probe.files.edited import BYPASSED
 from torchmatrix.probe.files.guard import REFUSED
 from torchmatrix.probe.naming import rank_in
 from torchmatrix.probe.settings import WATCH_VARIABLE
 from torchmatrix.probe.sockets import SOCKET_MARK
 from torchmatrix.probe.tools import SKIPPED_VARIABLE
+from torchmatrix.probe.usage import USAGE
 from torchmatrix.probe.watching import EXIT_MARK
 from torchmatrix.protection.refusals import lack_of_room, refusal_text, refused_path
 from torchmatrix.protection.site import FAILED, FAILURE, Site
@@ -75,6 +77,7 @@ class Launcher:
     store: Store
     workspace: Workspace
     built: dict[Path, Path] = field(default_factory=dict)  # what a build added to the project
+    edited: dict[Path, Path] = field(default_factory=dict)  # what it runs for the user's files
 
     @functools.cached_property
     def prefix(self) -> str:
@@ -110,12 +113,15 @@ class Launcher:
         turns = self.workspace.turns
         is_measured = bool(watch) and turns.may_be_shared
         settings = {"scratch": str(scratch), "notes_sockets": is_measured, **(watch or {})}
+        usage = self.workspace.usage
+        settings["notes_usage"] = usage is not None
         if isinstance(arguments, ShellLine):
             settings["prefix"] = self.prefix
         for name in (EXIT_MARK, REFUSED, REPORTS):
             (scratch / name).unlink(missing_ok=True)
         with self.workspace.site(self.store) as site:
-            site.add(self.built)
+            site.add(self.built | self.edited)
+            settings["edited"] = {str(path): str(site.path(path)) for path in self.edited}
             variables = self._variables(settings | {"files": site.for_probe()}) | site.variables()
             skipped = scratch / "skipped"
             if skip_installs:
@@ -133,14 +139,17 @@ class Launcher:
             footprint = Footprint(must_run_alone=not self.workspace.keeps_runs_apart)
             lookouts = [unwatched.look_below] if unwatched else []
             lookouts += [footprint.look_below] if is_measured else []
-            with input_for_run(is_only_run=is_only_run) as stdin:
+            with input_for_run(is_only_run=is_only_run and not usage) as stdin:
                 ended = _run(command, variables, stdin, scratch, is_overdue, idle_limit, lookouts)
             output = _all_output(ended, scratch)
             if is_measured:
                 footprint.must_run_alone |= _may_have_clashed(ended, output, scratch)
                 turns.learn(footprint, is_whole=ended.exit_code == 0)
             ended = replace(ended, obstacle=self._obstacle(ended, output, site, scratch))
-            self.workspace.collect(site, _reports(site, scratch), list(self.built))
+            self.workspace.collect(site, _reports(site, scratch), [*self.built, *self.edited])
+        for journal in scratch.glob(f"*.{USAGE}"):
+            assert usage
+            usage.add(_lines_in(journal))
         if skipped.exists():
             self.workspace.skipped |= dict.fromkeys(redact(read_text(skipped)).splitlines())
         return ended
@@ -150,6 +159,8 @@ class Launcher:
             return f"{processes.last_line(str(ended.stderr))}; --no-scratch runs it unprotected"
         if path := refused_path(site, output, _lines_in(scratch / REFUSED), ended.exit_code != 0):
             return refusal_text(path)
+        for file in _lines_in(scratch / BYPASSED):
+            return f"it runs {file} by a path that leads past the edited copy; give a relative one"
         is_own = self.workspace.is_protected
         return lack_of_room(
             [scratch, *(self.workspace.allowed if is_own else [Path.cwd()])], output
@@ -179,7 +190,9 @@ def launcher_for(
     wanted: Requirements,
     offers: Sequence[Offer] = (),
     workspace: Workspace | None = None,
+    folders: Sequence[Path] = (),
 ) -> Iterator[Launcher]:
+    """`folders` hold further packages, as they are installed."""
     companions = (offer.companions for offer in offers if offer.build == environment.build)
     wanted = replace(wanted, companions=next(companions, None))
     with contextlib.ExitStack() as stack:
@@ -188,11 +201,14 @@ def launcher_for(
             overlays, built = stack.enter_context(installed(environment, store, wanted, workspace))
         except CannotMeasure as error:
             raise CannotMeasure(f"its dependencies could not be installed: {error}") from None
+        overlays = [*folders, *overlays]
         commands = stack.enter_context(store.scratch())
         probe = stack.enter_context(probe_overlay(store))
         write_commands(commands, environment.python, overlays, [startup_folder(probe), probe])
         write_installers(commands / _INSTALLERS)
-        yield Launcher(environment, probe, overlays, commands, store, workspace, built)
+        yield Launcher(
+            environment, probe, overlays, commands, store, workspace, built, workspace.edited
+        )
 
 
 def startup_folder(probe: Path) -> Path:

@@ -110,9 +110,12 @@ class Notebook(_File):
         super().__post_init__()
         code_cells(self.path)
 
+    def cells(self) -> Sequence[str]:
+        return code_cells(self.path)
+
     def start(self, arguments: Sequence[str], scratch: Path) -> list[str]:
         cells = scratch / "cells.json"
-        cells.write_text(json.dumps(code_cells(self.path)), encoding="utf-8")
+        cells.write_text(json.dumps(self.cells()), encoding="utf-8")
         return ["-m", "torchmatrix.probe.notebook", str(cells), self.name, *arguments]
 
     def as_typed(self, arguments: Sequence[str]) -> str:

@@ -5,6 +5,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from torchmatrix.builds.build import Build, Offer
@@ -49,6 +50,10 @@ class Runner(ABC, Generic[Member]):
 
     def requirements_on(self, environment: Environment) -> Requirements:
         return self.requirements.on(environment.build.release)
+
+    def folders_on(self, environment: Environment) -> list[Path]:
+        """Packages that need no installing."""
+        return []
 
     @functools.cached_property
     def _same_versions(self) -> SameVersions:
@@ -127,8 +132,9 @@ class Runner(ABC, Generic[Member]):
         def timed(environment: Environment) -> str:
             started, wanted = time.monotonic(), self.requirements_on(environment)
             wanted = self._same_versions.applied(self._offers[environment.build], wanted)
+            store, folders = self.engine.store, self.folders_on(environment)
             with launcher_for(
-                environment, self.engine.store, wanted, offers, self.workspace
+                environment, store, wanted, offers, self.workspace, folders
             ) as launcher:
                 return f"{work(launcher)}, in {time.monotonic() - started:.0f} s"
 

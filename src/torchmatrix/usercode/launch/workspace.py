@@ -22,6 +22,7 @@ from torchmatrix.protection.survey import Survey, survey
 from torchmatrix.text import at_most
 from torchmatrix.usercode.launch.results import InPlace, Result, is_our_output, is_result
 from torchmatrix.usercode.launch.turns import Turns
+from torchmatrix.usercode.launch.usage import Usage
 
 _MOST_NAMED = 5
 _MARKS_OF_A_PROJECT = ("pyproject.toml", "setup.py", ".git")
@@ -51,6 +52,8 @@ class Workspace:
     projects: dict[Path, None] = field(default_factory=dict)  # further ones that are built
     skipped: dict[str, None] = field(default_factory=dict)  # commands that would install
     turns: Turns = field(default_factory=Turns)
+    edited: dict[Path, Path] = field(default_factory=dict)  # files that runs get for the user's
+    usage: Usage | None = None  # if set, checks note it, and further runs follow them
     _means: str = "none"
     _discarded: set[str] = field(default_factory=set)
     _linked: set[str] = field(default_factory=set)
@@ -77,10 +80,18 @@ class Workspace:
             return ["--no-scratch"]
         return [word for path in self.allowed for word in ("--allow-write", os.path.relpath(path))]
 
+    @property
+    def folders(self) -> list[Path]:
+        """Those of the user's projects, the current one first."""
+        return list(dict.fromkeys([*map(_project_of, self._starts), *self.projects]))
+
+    @property
+    def _starts(self) -> list[Path]:
+        return [Path.cwd(), *([self.script.resolve().parent] if self.script else [])]
+
     @contextlib.contextmanager
     def site(self, store: Store) -> Iterator[Site]:
-        starts = [Path.cwd(), *([self.script.resolve().parent] if self.script else [])]
-        projects = list(dict.fromkeys([*map(_project_of, starts), *self.projects]))
+        starts, projects = self._starts, self.folders
         reader = _reader.get()
         direct = self.allowed if self.is_protected else projects[:1]
         in_place = InPlace(direct if reader else ())
@@ -126,12 +137,14 @@ class Workspace:
             elif path.is_relative_to(project) and path not in given and not _is_a_tools(path):
                 self._discarded.add(os.path.relpath(path))
 
-    def notes(self, how_to_install: str = "--with adds a package.") -> list[str]:
+    def notes(
+        self, how_to_install: str = "--with adds a package.", *, with_discarded: bool = True
+    ) -> list[str]:
         notes = []
         if self.skipped:
             commands = _some([f"`{command}`" for command in self.skipped])
             notes.append(f"Not run, as it could alter a build: {commands}. {how_to_install}")
-        if self._discarded:
+        if self._discarded and with_discarded:
             notes.append(
                 f"Written only to the run's own copy: {_some(sorted(self._discarded))}. "
                 "--allow-write PATH or --no-scratch keeps such files."

@@ -88,11 +88,7 @@ class ScriptRunner(Runner[ScriptRun]):
         return ScriptRun(build, failed(reason))
 
     def requirements_on(self, environment: Environment) -> Requirements:
-        wanted = super().requirements_on(environment)
-        if not isinstance(self.script.program, Notebook) or "ipython" in environment.packages:
-            return wanted
-        is_chosen = "ipython" in map(name_in, wanted.packages + wanted.constraints)
-        return replace(wanted, packages=(*wanted.packages, "ipython" if is_chosen else IPYTHON))
+        return with_ipython(super().requirements_on(environment), self.script, environment)
 
     def measure(self, offers: Sequence[Offer]) -> None:
         """A module that every build lacks is the script's error. Else it is a gap in a build."""
@@ -110,13 +106,18 @@ class ScriptRunner(Runner[ScriptRun]):
 
     def run_on(self, launcher: Launcher) -> tuple[ScriptRun, str]:
         self.engine.progress.step(str(launcher.environment.build), f"running {self.script.name}")
-        first, second = self.workspace.turns.repeat(
-            lambda: run_to_an_exit(self.script, launcher, self.engine), RUNS_PER_BUILD
+        run = self.repeated(self.script, launcher, RUNS_PER_BUILD)
+        return run, show_ending(run) if run.exit_code else "done"
+
+    def repeated(self, script: Script, launcher: Launcher, times: int) -> ScriptRun:
+        first, *others = self.workspace.turns.repeat(
+            lambda: run_to_an_exit(script, launcher, self.engine), times
         )
-        _check_ends_alike(first, second)
         first.packages = data_packages(launcher.environment.packages) | launcher.packages
-        first.repeat = second
-        return first, show_ending(first) if first.exit_code else "done"
+        if others:
+            first.repeat = others[0]
+            _check_ends_alike(first, first.repeat)
+        return first
 
     def rule_out_chance(self, old: ScriptRun, new: ScriptRun) -> None:
         """If a run has a source of chance, repeat two that differ until they show it or cannot."""
@@ -139,6 +140,13 @@ class ScriptRunner(Runner[ScriptRun]):
                 return
             run.further.append(again)
             self._rules = None
+
+
+def with_ipython(wanted: Requirements, script: Script, environment: Environment) -> Requirements:
+    if not isinstance(script.program, Notebook) or "ipython" in environment.packages:
+        return wanted
+    is_chosen = "ipython" in map(name_in, wanted.packages + wanted.constraints)
+    return replace(wanted, packages=(*wanted.packages, "ipython" if is_chosen else IPYTHON))
 
 
 def _check_ends_alike(first: ScriptRun, second: ScriptRun) -> None:
@@ -168,7 +176,11 @@ def run_once(
 
     def read(results: list[Result]) -> None:
         wanted = []
-        for result in (result for result in results if result.path not in launcher.built):
+        # Many a training keeps a copy of its own code, which an edit alters.
+        code = {path.name for path in launcher.edited}
+        for result in results:
+            if result.path in launcher.built or result.path.name in code:
+                continue
             patterns = {p for p in script.ignored_files if matches(name_of(result.path), p)}
             used.update(patterns)
             wanted += [] if patterns else [result]

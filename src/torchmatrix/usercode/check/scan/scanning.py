@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from torchmatrix.changes.kinds import Kind
+from torchmatrix.source.drafts import has_draft
 from torchmatrix.source.spots import nodes_at
 from torchmatrix.usercode.check.scan.reading import Reader, Scanned, Way
 
@@ -65,7 +66,7 @@ def _in_parts(files: Sequence[Path], way: Way) -> Iterator[Scanned]:
 
 
 def _processes_for(size: int) -> int:
-    if (wanted := size // _BYTES_FOR_A_PROCESS) < 2:
+    if (wanted := size // _BYTES_FOR_A_PROCESS) < 2 or has_draft():  # others would not see it
         return 1
     from torchmatrix.environments.engine import usable_cores  # a small scan starts sooner
 
