@@ -62,18 +62,24 @@ def trace_notes(script: Script, histories: Sequence[ScriptHistory]) -> list[str]
     for history in histories:
         for old, new in pairwise(history.series.measured):
             explanation = history.explanation(old, new)
-            if (
+            is_traced = (old.build, new.build) in (history.explanations or {})
+            if is_traced and (
                 explanation.is_whole
                 or explanation.divergences
                 or history.classify(old, new) is Kind.SILENT
             ):
                 notes.append(summary_of(explanation, (old.build.version, new.build.version)))
-            if _drifts(history, old, new):
-                last = {line[0]: line[1:] for line in history.rules.diff(old, new)}
-                ends = (f"`{last.get(sign, '')}`" for sign in "-+")
-                drift = on_each(next(ends), next(ends), (old.build.version, new.build.version))
-                notes.append(f"The output drifts apart, as far as {drift}.")
+            notes += drift_note(history, old, new)
     return notes
+
+
+def drift_note(history: ScriptHistory, old: ScriptRun, new: ScriptRun) -> list[str]:
+    if not _drifts(history, old, new):
+        return []
+    last = {line[0]: line[1:] for line in history.rules.diff(old, new)}
+    ends = (f"`{last.get(sign, '')}`" for sign in "-+")
+    drift = on_each(next(ends), next(ends), (old.build.version, new.build.version))
+    return [f"The output drifts apart, as far as {drift}."]
 
 
 def _drifts(history: ScriptHistory, old: ScriptRun, new: ScriptRun) -> bool:
