@@ -66,11 +66,15 @@ def runs_of(model: str, steps: int, options: list[str]) -> tuple[float, list[lis
     return seconds, list(runs.values())
 
 
-def time_whole_commands(releases: str) -> None:
+def pythons_of(releases: str, stack: contextlib.ExitStack) -> list[Path]:
     offers = select_builds(Request(torch=releases, sources=configured_sources()), Progress()).offers
     installer = Installer(Store(), Progress())
+    return [stack.enter_context(installer.environment(offer)).python for offer in offers]
+
+
+def time_whole_commands(releases: str) -> None:
     with contextlib.ExitStack() as stack:
-        pythons = [stack.enter_context(installer.environment(offer)).python for offer in offers]
+        pythons = pythons_of(releases, stack)
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         (folder / "short.py").write_text(SHORT_SCRIPT)
         watch, tracing = Stopwatch(folder, {}), [sys.executable, "-m", "torchmatrix", "run"]

@@ -86,16 +86,7 @@ def parse(parser: argparse.ArgumentParser, given: list[str]) -> program_options.
         )
     if "--no-run" in ours:
         parser.error("--pytest runs the tests; to only read them, give their folder")
-    # Without the ways to name a program, since a path and -m are then for pytest.
-    for_pytest = argparse.ArgumentParser(parser.prog, parser.usage, allow_abbrev=False)
-    for action in parser._actions:
-        if action.dest not in ("help", "script", "module", "command"):
-            for_pytest._add_action(action)
-    for_pytest.set_defaults(script=None, module=None, command=None, paths=[])
-    options, unknown = for_pytest.parse_known_args(ours)
-    if options.max_steps:
-        parser.error("--max-steps would end pytest inside a test; select fewer tests with -k")
-    return options, unknown + theirs
+    return program_options.parse_for_pytest(parser, ours, theirs)
 
 
 def _parse_paths(

@@ -22,11 +22,12 @@ from torchmatrix.text import printable
 
 INTERRUPTED = 130
 _CLEAN_UP_SECONDS = 30
-_RUN_OWN_CODE = ("check", "run", "test", "bisect")
+_RUN_OWN_CODE = ("check", "upgrade", "run", "test", "bisect")
 
 COMMANDS = {
     "matrix": "run the cases on each build, and report what changes",
     "check": "what an upgrade does to your code: from its text, or from one run",
+    "upgrade": "edit your code for a new torch, and prove that it computes the same",
     "run": "run your script on each build, and group what it does",
     "test": "run your pytest suite on each build",
     "bisect": "find the first release on which your script differs",

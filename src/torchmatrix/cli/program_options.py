@@ -55,6 +55,19 @@ def parse_with_script(parser: argparse.ArgumentParser, given: list[str]) -> Pars
     return options, theirs
 
 
+def parse_for_pytest(parser: argparse.ArgumentParser, ours: list[str], theirs: list[str]) -> Parsed:
+    """Without the ways to name a program, since a path and -m are then for pytest."""
+    for_pytest = argparse.ArgumentParser(parser.prog, parser.usage, allow_abbrev=False)
+    for action in parser._actions:
+        if action.dest not in ("help", "script", "module", "command"):
+            for_pytest._add_action(action)
+    for_pytest.set_defaults(script=None, module=None, command=None, paths=[])
+    options, unknown = for_pytest.parse_known_args(ours)
+    if options.max_steps:
+        parser.error("--max-steps would end pytest inside a test; select fewer tests with -k")
+    return options, unknown + theirs
+
+
 def split_at_dashes(given: list[str]) -> tuple[list[str], list[str]]:
     at = given.index("--") if "--" in given else len(given)
     return given[:at], given[at + 1 :]

@@ -1,6 +1,7 @@
 """Options that say which of the user's files a run may write."""
 
 import argparse
+from collections.abc import Sequence
 from pathlib import Path
 
 from torchmatrix.cli.records import Options, flag, repeated
@@ -20,9 +21,15 @@ class ProtectionOptions(Options):
     )
 
     def workspace(self, script: Path | None = None) -> Workspace:
-        allowed = [path.expanduser().resolve() for path in self.allow_write if self.scratch]
-        for path in (path for path in allowed if not path.exists()):
-            if path.suffix:
-                raise BadRequest(f"--allow-write: {path} does not exist; give its folder")
-            path.mkdir(parents=True)
-        return Workspace(self.scratch, allowed, script)
+        return Workspace(
+            self.scratch, allowed_paths(self.allow_write if self.scratch else ()), script
+        )
+
+
+def allowed_paths(given: Sequence[Path]) -> list[Path]:
+    allowed = [path.expanduser().resolve() for path in given]
+    for path in (path for path in allowed if not path.exists()):
+        if path.suffix:
+            raise BadRequest(f"--allow-write: {path} does not exist; give its folder")
+        path.mkdir(parents=True)
+    return allowed

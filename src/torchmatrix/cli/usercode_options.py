@@ -69,13 +69,7 @@ def _pattern(text: str) -> re.Pattern[str]:
         raise argparse.ArgumentTypeError(f"{text!r} is not a regular expression: {error}") from None
 
 
-class ScriptOptions(Options):
-    usage = "%(prog)s [OPTIONS] (SCRIPT | -m MODULE | --command LINE) [-- ARGS]"
-    named: ProgramOptions
-    trace: bool = flag("name each call of torch's that differs, with its line and a reproducer")
-    max_steps: int | None = option(
-        "N", "end the script after N optimiser steps; implies --trace", type=positive_integer
-    )
+class IgnoreOptions(Options):
     ignore: tuple[re.Pattern[str], ...] = repeated(
         "REGEX",
         "text in the output that does not count, such as 'run id .*'; repeatable",
@@ -85,6 +79,16 @@ class ScriptOptions(Options):
         "GLOB",
         "a file or folder that runs write and that does not count, such as '*.png'; repeatable",
     )
+
+
+class ScriptOptions(Options):
+    usage = "%(prog)s [OPTIONS] (SCRIPT | -m MODULE | --command LINE) [-- ARGS]"
+    named: ProgramOptions
+    trace: bool = flag("name each call of torch's that differs, with its line and a reproducer")
+    max_steps: int | None = option(
+        "N", "end the script after N optimiser steps; implies --trace", type=positive_integer
+    )
+    ignoring: IgnoreOptions
     expect_error: bool = flag("the error is what you compare, so a script may fail on every build")
     beside: _ScriptPackageOptions
     launch: LaunchOptions
@@ -98,10 +102,10 @@ class ScriptOptions(Options):
             launch.running.timeout,
             self.trace or bool(self.max_steps),
             self.max_steps,
-            self.ignore,
+            self.ignoring.ignore,
             launch.seed,
             self.expect_error,
-            self.ignore_file,
+            self.ignoring.ignore_file,
         )
         given = read_given(self.beside.packages, self.beside.files)
         needs = needs_of_script(script.program.file, given, launch.builds.request(), progress)

@@ -20,7 +20,7 @@ from torchmatrix.errors import CannotMeasure
 Versions = dict[str, str]
 
 # Each release of torch has its own bounds for these.
-_OF_TORCH = re.compile(
+OF_TORCH = re.compile(
     r"torch(vision|audio|text|data|codec)?|(pytorch-)?triton|nvidia-.*|cuda-.*"
     r"|setuptools|sympy|mpmath|typing-extensions"
 )
@@ -53,7 +53,7 @@ class SameVersions:
         self.chosen = {
             name: min(versions, key=Version)
             for name, versions in found.items()
-            if len(versions) > 1 and name not in apart and not _OF_TORCH.fullmatch(name)
+            if len(versions) > 1 and name not in apart and not OF_TORCH.fullmatch(name)
         }
 
     def applied(self, offer: Offer, wanted: Requirements) -> Requirements:

@@ -17,7 +17,12 @@ from torchmatrix.usercode.trace.reproducers import Reproducers
 
 
 def write_own_report(
-    folder: Path, data: Json, template: str, context: Mapping[str, object], reproducers: Reproducers
+    folder: Path,
+    data: Json,
+    template: str,
+    context: Mapping[str, object],
+    reproducers: Reproducers,
+    more: Mapping[str, str | bytes] | None = None,
 ) -> Path:
     page = render(
         f"usercode/{template}",
@@ -35,6 +40,12 @@ def write_own_report(
     )
     write_output(
         folder,
-        asset_files() | reproducers.files | {"index.html": page, "report.json": to_json(data)},
+        {
+            **asset_files(),
+            **reproducers.files,
+            **(more or {}),
+            "index.html": page,
+            "report.json": to_json(data),
+        },
     )
     return folder / "index.html"

@@ -1,0 +1,1 @@
+"""`upgrade`: check a program, edit a copy of it, and prove the result on the two builds."""
