@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from torchmatrix.source.names import bindings_of, last_name
 from torchmatrix.source.text import lines_of
-from torchmatrix.source.trees import ancestry, parent_of, tree_of
+from torchmatrix.source.trees import ancestry, nodes_of, parent_of, tree_of
 
+_DECORATED = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _OPERATIONS = ast.Call | ast.BinOp | ast.AugAssign | ast.Subscript | ast.UnaryOp | ast.Compare
 
 
@@ -83,6 +84,12 @@ def span_of(spot: Spot) -> Span:
 
 def statement_at(spot: Spot) -> range:
     """The lines of the statement there. Of one that has a body, such as `for`, only that line."""
+    # Before Python 3.11, a decorator is called on the line of its `def`.
+    tree = tree_of(spot.file)
+    for node in (one for kind in _DECORATED for one in nodes_of(tree, kind)) if tree else ():
+        decorators = getattr(node, "decorator_list", ())
+        if decorators and decorators[0].lineno <= spot.line <= node.lineno:
+            return range(decorators[0].lineno, node.lineno + 1)
     around = (one for node in nodes_at(spot) for one in ancestry(node) if isinstance(one, ast.stmt))
     statement, first, last = next(around, None), spot.line, spot.line
     if statement and not {"body", "cases"}.intersection(statement._fields):

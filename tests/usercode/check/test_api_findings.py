@@ -24,6 +24,10 @@ FORWARDS = """
     if hasattr(scheduler, "verbose"):
         scheduler.verbose
 
+    @torch.jit.script
+    def double(x):  # torchscript-is-removed
+        return x * 2
+
     class Squashed(Distribution):
         def __init__(self):
             self.mode = 1  # torch.distributions.Distribution.mode
@@ -78,7 +82,7 @@ def test_each_marked_line_is_found_under_its_name_and_no_other(
         "check", "train.py", "--python", python, "--to", target, "--json", cwd=tmp_path
     )
     findings = json.loads(done.stdout)["findings"]
-    assert {(one["at"], one["case"]) for one in findings if one["certainty"] == "seen"} == marked
+    assert {(one["at"], one["case"]) for one in findings} == marked
 
 
 def test_a_run_that_fails_for_a_name_is_told_which_releases_have_it(oldest, tmp_path):

@@ -143,7 +143,8 @@ def findings_of(
     findings = [finding for firing in firings for finding in _of_known_cause(firing, targets)]
 
     def lines(finding: Finding) -> set[object]:
-        where = finding.firing.at, finding.firing.library, not finding.guard
+        own = finding.firing.own
+        where = own and (own.file, statement_at(own)), finding.firing.library, not finding.guard
         return {(where, kind) for kind in finding.marks}
 
     told = {line for finding in findings for line in lines(finding)}
