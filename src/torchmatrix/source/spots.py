@@ -41,6 +41,12 @@ def nodes_at(spot: Spot, call: str = "") -> list[ast.AST]:
     exact = [node for node in ending if _extent(node)[:2] == (spot.line, spot.column)]
     if found := exact[-1:] or [n for n in ending if isinstance(n, ast.Call | ast.Attribute)][-1:]:
         return [n for n in getattr(found[0], "names", ()) if last_name(n) == name] or [*found]
+    # Before Python 3.11, a decorator is called on the line of its `def`.
+    marks = (
+        m for n in around if _extent(n)[0] == spot.line for m in getattr(n, "decorator_list", ())
+    )
+    if name and (decorators := [mark for mark in marks if last_name(mark) == name]):
+        return list(decorators)
     imports = [node for node in around if isinstance(node, ast.Import | ast.ImportFrom)]
     if aliases := [a for node in imports for a in node.names if a.name.rpartition(".")[2] == name]:
         return list(aliases)

@@ -50,6 +50,7 @@ def start_watching(settings: dict[str, Any], folder: Path, places: Places) -> Ca
             interceptor().on_unseen.append(watcher.note_unseen)
             for name in list(watcher.listeners):
                 interceptor().watch(name, watcher.make)
+            journal.write({"listens": list(watcher.listeners)})
             if apis := settings.get("apis"):
                 Uses(apis["file"], watcher, report).mention(apis["words"])
             watch_torchscript(listeners, journal, places)

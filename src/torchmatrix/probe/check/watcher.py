@@ -37,6 +37,7 @@ _NOTES = "torchmatrix"
 _SPOILT_VIEW = "is a view and its base or another view of its base has been modified"
 _WITHOUT_VALUES = ("torch.fx", "torch._subclasses")
 _CALLS_BETWEEN_READS = 10_000  # in a program that does not step
+_MOST_LINES = 1000
 _MOST_GATES = 500  # with more, as when a program keeps every loss, walking the graph is quicker
 
 
@@ -80,6 +81,8 @@ class Watcher:
         self._thread = _Thread()
         self._notes: weakref.WeakValueDictionary[int, _Note] = weakref.WeakValueDictionary()
         self._settled: dict[Listener, set[object]] = defaultdict(set)
+        self._heard: set[tuple[str, int, int]] = set()
+        self._lines_noted = 0
         self._left_out: set[str] = set()
         self._found: list[tuple[int, dict[str, Any]]] = []  # each with its answer's number
         self._answers = self._unread_calls = 0
@@ -109,6 +112,12 @@ class Watcher:
         """Make a call, with its triggers asked before and after it."""
         if self._thread.asked or _is_an_optimisers_arithmetic(call):
             return call.run()
+        code = call.caller.f_code
+        if (
+            where := (code.co_filename, code.co_firstlineno, call.caller.f_lasti)
+        ) not in self._heard:
+            self._heard.add(where)
+            self._note_heard(call.caller)
         if is_transformed():
             self.leave_out("calls under `torch.func` or `jit.trace`", "they cannot be read")
             return call.run()
@@ -188,6 +197,14 @@ class Watcher:
         if what not in self._left_out:
             self._left_out.add(what)
             self.journal.write({"left_out": [what, reason]})
+
+    def _note_heard(self, caller: FrameType) -> None:
+        """The host reads the other lines. None tells it that there are too many to note."""
+        file = caller.f_code.co_filename
+        if self._lines_noted <= _MOST_LINES and self._places.is_own(file):
+            self._lines_noted += 1
+            line = [self._places.path_of(file), caller.f_lineno]
+            self.journal.write({"heard": line if self._lines_noted <= _MOST_LINES else None})
 
     def _ask_all(self, listeners: list[Listener], call: Call, later: Any = ()) -> None:
         with _Unseen(self._thread):

@@ -88,7 +88,7 @@ class Check:
                 SavedCheck(self.route.start, self.route.targets, files).of_run(run.saved).add_to(
                     result
                 )
-            add_unrun_lines(result, files)
+            add_unrun_lines(result, files, run)
         result.accept(self.settings.accept)
         return result
 

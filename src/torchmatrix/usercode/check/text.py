@@ -1,5 +1,6 @@
 """A check in words: for the terminal, and for its page."""
 
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -16,14 +17,27 @@ from torchmatrix.usercode.check.findings import CheckFindings, Finding
 from torchmatrix.usercode.check.watched_run import REST_OF_RUN, WHOLE_RUN
 
 _INDENT = 4
+_MOST_OF_A_CAUSE = {Certainty.CERTAIN: 10, Certainty.POSSIBLE: 1}
 _MOST_HOLES = 5
 
 
 def check_lines(findings: CheckFindings, *, everything: bool) -> Iterator[str]:
     yield from map(line, failures(findings))
     explained = set()
+    alike = Counter((finding.case, finding.certainty) for finding in findings.found)
+    listed: Counter[tuple[str, Certainty]] = Counter()
     for finding in findings.found:
-        yield line(headline(finding), prefix=f"{printable(finding.at)}: ", style=finding.kind)
+        key = finding.case, finding.certainty
+        most = alike[key] if everything else _MOST_OF_A_CAUSE.get(finding.certainty, alike[key])
+        listed[key] += 1
+        if listed[key] > most:
+            continue
+        said = headline(finding)
+        said += " (possible; it did not run)" * (
+            finding.certainty is Certainty.POSSIBLE and bool(finding.known_span)
+        )
+        said += f" (and {alike[key] - most} more)" * (listed[key] == most < alike[key])
+        yield line(said, prefix=f"{printable(finding.at)}: ", style=finding.kind)
         texts = [where_in_library(finding), *details(findings, finding, everything=everything)]
         for text in texts:
             if text and (text is texts[0] or (finding.case, text) not in explained):

@@ -1,5 +1,6 @@
 """What the text of a program adds to its run: the lines that did not run, above all."""
 
+import ast
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,14 +8,16 @@ from pathlib import Path
 from torchmatrix.changes.certainty import Certainty
 from torchmatrix.corpus.rules.book import load_rules
 from torchmatrix.source.modules import own_module
-from torchmatrix.source.spots import statement_at
+from torchmatrix.source.names import last_name
+from torchmatrix.source.spots import nodes_at, statement_at
+from torchmatrix.source.trees import ancestry
 from torchmatrix.text import count
 from torchmatrix.usercode.check.findings import CheckFindings, Finding
 from torchmatrix.usercode.check.scan.files import is_excluded, list_folders, with_what_they_import
 from torchmatrix.usercode.check.scan.findings import findings_in, holes_in, way_of
 from torchmatrix.usercode.check.scan.scanning import scan
 from torchmatrix.usercode.check.settings import Settings
-from torchmatrix.usercode.check.watched_run import PYTEST
+from torchmatrix.usercode.check.watched_run import PYTEST, WatchedRun
 from torchmatrix.usercode.launch.programs import Module, Program
 
 
@@ -43,8 +46,10 @@ def files_of(program: Program, arguments: Sequence[str], settings: Settings) -> 
     return [file for file in with_what_they_import(starts) if not is_excluded(file, excluded)]
 
 
-def add_unrun_lines(findings: CheckFindings, files: Sequence[Path]) -> None:
-    """What is only possible is left out, since the run has settled it wherever it went."""
+def add_unrun_lines(
+    findings: CheckFindings, files: Sequence[Path], run: WatchedRun | None = None
+) -> None:
+    """What is only possible is added where the run has not settled it."""
     route = findings.route
     if not files or route.targets == [route.start]:
         return
@@ -57,7 +62,7 @@ def add_unrun_lines(findings: CheckFindings, files: Sequence[Path]) -> None:
     findings.add(
         finding
         for finding in findings_in(scanned, load_rules(route.measured.folder))
-        if finding.certainty is Certainty.CERTAIN
+        if (finding.certainty is Certainty.CERTAIN or (run and _was_not_made(finding, run)))
         and not finding.is_behind
         and told.isdisjoint(_marks(finding))
     )
@@ -67,11 +72,24 @@ def add_unrun_lines(findings: CheckFindings, files: Sequence[Path]) -> None:
         findings.coverage.compared.append(f"the text of {count(scanned.read, 'file')}")
 
 
+def _was_not_made(finding: Finding, run: WatchedRun) -> bool:
+    """Whether it is about a call of torch that the run would have heard, and did not."""
+    own, called = finding.firing.own, finding.firing.call
+    name = called.rpartition(".")[2]
+    if not (own and called in run.listened_to) or None in run.heard:
+        return False
+    is_call = any(isinstance(node, ast.Call) and last_name(node) == name for node in nodes_at(own))
+    file = os.path.realpath(own.file)
+    return is_call and run.heard.isdisjoint((file, line) for line in statement_at(own))
+
+
 def _marks(finding: Finding) -> set[object]:
     """Equal for two findings that say the same of one statement."""
     if not (own := finding.firing.own):
         return set()
-    place = os.path.realpath(finding.at.rpartition(":")[0]), statement_at(own).start
+    around = (one for node in nodes_at(own)[:1] for one in ancestry(node))
+    statement = next((one for one in around if isinstance(one, ast.stmt)), None)
+    place = os.path.realpath(finding.at.rpartition(":")[0]), getattr(statement, "lineno", own.line)
     return {
         (place, finding.case),
         *((place, kind, finding.after.build.version) for kind in finding.marks),

@@ -1,5 +1,6 @@
 """Run the user's code once under the triggers."""
 
+import os
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -46,6 +47,8 @@ class WatchedRun:
     uncompiled: list[str] = field(default_factory=list)  # the places of `torch.compile`
     scripted: dict[str, set[str]] = field(default_factory=dict)  # what could touch each place
     saved: list[dict[str, Any]] = field(default_factory=list)  # what it saved and loaded
+    listened_to: set[str] = field(default_factory=set)  # the names of the watched calls
+    heard: set[tuple[str, int] | None] = field(default_factory=set)  # their lines; None for more
     holes: list[Omission] = field(default_factory=list)
     left_out: list[Omission] = field(default_factory=list)
 
@@ -167,6 +170,10 @@ def _add(run: WatchedRun, entry: dict[str, Any]) -> None:
         run.left_out.append(Omission(f"what follows {count(run.steps, 'step')}", "--max-steps"))
     elif "left_out" in entry:
         run.left_out.append(Omission(*entry["left_out"]))
+    elif "listens" in entry:
+        run.listened_to.update(entry["listens"])
+    elif "heard" in entry:
+        run.heard.add(entry["heard"] and (os.path.realpath(entry["heard"][0]), entry["heard"][1]))
     elif "uses_cuda" in entry:
         run.uses_cuda = True
     elif "uncompiled" in entry:

@@ -146,11 +146,17 @@ def test_the_pre_commit_hook_fails_on_a_certain_finding():
 def test_a_run_reads_the_lines_that_it_did_not_reach(oldest):
     write(
         {
-            "train.py": "import torch\nfrom torch._six import inf\ndef export():\n import tools",
+            "train.py": "import torch\nfrom torch._six import inf\ndef export():\n import tools\n"
+            "def resume():\n torch.load('a.pt')\n"
+            "torch.save(torch.ones(1), 'b.pt')\ntorch.load('b.pt')",
             "tools.py": BROKEN,
             "another_script.py": BROKEN,
         }
     )
     data = found("train.py", "--python", str(oldest.python), "--to", "2.16", *GATE, expect=1)
     certainties = [(one["at"], one["certainty"]) for one in data["findings"]]
-    assert certainties == [("train.py:2", "seen"), ("tools.py:2", "certain")]
+    assert certainties == [
+        ("train.py:2", "seen"),
+        ("tools.py:2", "certain"),
+        ("train.py:6", "possible"),
+    ]
