@@ -1,5 +1,4 @@
 import argparse
-import contextlib
 import os
 import sys
 from pathlib import Path
@@ -18,7 +17,6 @@ from torchmatrix.cli.protecting import ProtectionOptions
 from torchmatrix.cli.records import Options, flag, option
 from torchmatrix.cli.stored import results_option
 from torchmatrix.display.data import Json
-from torchmatrix.display.live import LiveProgress
 from torchmatrix.display.output_folder import check_output
 from torchmatrix.text import count, printable
 from torchmatrix.usercode.check import github, scan_text, text
@@ -139,11 +137,8 @@ def _read(options: CheckOptions) -> CheckFindings:
         # With no release ahead, what matters is what fails today.
         if targets != [measured.nearest(own)]:
             route = Route(own, measured.nearest(own), targets, measured)
-    with LiveProgress() if sys.stderr.isatty() else contextlib.nullcontext() as progress:
-        check = CheckWithoutRun(
-            options.paths, route, settings, options.python, options.offline, progress
-        )
-        findings = check.run()
+    check = CheckWithoutRun(options.paths, route, settings, options.python, options.offline)
+    findings = check.run()
     if today:
         findings.notes.insert(0, f"Today's torch is {today.version}, by {today.origin}.")
     return findings

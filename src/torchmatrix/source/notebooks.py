@@ -1,7 +1,9 @@
 """Read a Jupyter notebook."""
 
+import json
 import warnings
 from pathlib import Path
+from typing import Any
 
 from torchmatrix.errors import BadRequest
 from torchmatrix.files import read_text
@@ -11,21 +13,35 @@ from torchmatrix.source.drafts import content_of
 IPYTHON = "ipython>=8.12,<8.19"
 
 
-def code_cells(path: Path) -> list[str]:
-    import nbformat  # it is slow to import
+class NoPython(BadRequest):
+    """A sound notebook that holds no Python."""
 
+
+def code_cells(path: Path) -> list[str]:
     text = read_text(path, content_of)
+    try:
+        notebook = json.loads(text)
+        notebook = notebook if notebook.get("nbformat") == 4 else _converted(text)
+        language = str(notebook.get("metadata", {}).get("kernelspec", {}).get("language", "python"))
+        sources = (cell["source"] for cell in notebook["cells"] if cell["cell_type"] == "code")
+        cells = ["".join(source).replace("\r\n", "\n") for source in sources]
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
+        raise BadRequest(f"{path} is not a notebook that Jupyter can read; save it again") from None
+    if not language.lower().startswith("python"):
+        raise NoPython(f"{path} is a notebook in {language}; give one in Python")
+    if not cells:
+        raise NoPython(f"{path} has no code cells; give a notebook with code")
+    return cells
+
+
+def _converted(text: str) -> Any:
+    """From a format before 2015."""
+    import nbformat  # it takes longer to import than a scan takes
+
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             # `nbformat.reads` would log each breach of the schema, which Jupyter forgives.
-            notebook = nbformat.convert(nbformat.reader.reads(text), 4)
-        language = str(notebook.metadata.get("kernelspec", {}).get("language", "python"))
-        cells = [c.source.replace("\r\n", "\n") for c in notebook.cells if c.cell_type == "code"]
-    except (ValueError, TypeError, LookupError, AttributeError, nbformat.ValidationError):
-        raise BadRequest(f"{path} is not a notebook that Jupyter can read; save it again") from None
-    if not language.lower().startswith("python"):
-        raise BadRequest(f"{path} is a notebook in {language}; give one in Python")
-    if not cells:
-        raise BadRequest(f"{path} has no code cells; give a notebook with code")
-    return cells
+            return nbformat.convert(nbformat.reader.reads(text), 4)
+    except nbformat.ValidationError as error:
+        raise ValueError from error

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from torchmatrix.errors import BadRequest
-from torchmatrix.source.notebooks import code_cells
+from torchmatrix.source.notebooks import NoPython, code_cells
 from torchmatrix.source.text import path_and_cell, python_text
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
@@ -161,6 +161,8 @@ def parsed_module(text: str, path: Path) -> Parsed:
 def _notebook(path: Path) -> Parsed:
     try:
         texts = code_cells(path)
+    except NoPython:
+        texts = []
     except BadRequest as error:
         return Parsed(None, {str(path): str(error).removeprefix(f"{path} ")}, 100)
     return parsed_cells(texts, path)

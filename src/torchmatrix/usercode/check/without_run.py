@@ -1,6 +1,8 @@
 """A check of folders, source files and saved files, of which nothing is run."""
 
+import contextlib
 import os
+import sys
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,8 +15,8 @@ from torchmatrix.changes.kinds import Kind
 from torchmatrix.corpus.corpus import load_corpus
 from torchmatrix.corpus.firings import Firing
 from torchmatrix.corpus.rules.book import Rules, load_rules
+from torchmatrix.display.live import LiveProgress
 from torchmatrix.errors import BadRequest
-from torchmatrix.progress import Progress
 from torchmatrix.text import count
 from torchmatrix.usercode.check.accepting import check_comments
 from torchmatrix.usercode.check.between import finding_between
@@ -44,7 +46,6 @@ class CheckWithoutRun:
     settings: Settings
     python: str | None = None
     offline: bool = False
-    progress: Progress | None = None
 
     def run(self) -> CheckFindings:
         paths = [Path(os.path.abspath(path)) for path in self.paths]  # noqa: PTH100
@@ -123,15 +124,16 @@ class CheckWithoutRun:
     def _add_dependencies(self, findings: CheckFindings, folder: Path, scanned: Scanned) -> None:
         from torchmatrix.usercode.check.dependencies.review import review_dependencies  # slow
 
-        review = review_dependencies(
-            folder,
-            {name: shown(place) for name, place in scanned.imported.items()},
-            self.route.today,
-            self.route.targets,
-            python=self.python,
-            offline=self.offline,
-            progress=self.progress,
-        )
+        with LiveProgress() if sys.stderr.isatty() else contextlib.nullcontext() as progress:
+            review = review_dependencies(
+                folder,
+                {name: shown(place) for name, place in scanned.imported.items()},
+                self.route.today,
+                self.route.targets,
+                python=self.python,
+                offline=self.offline,
+                progress=progress,
+            )
         for problem in review.problems:
             library, what = (
                 f"{problem.package} {problem.version}",

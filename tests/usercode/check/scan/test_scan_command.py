@@ -71,6 +71,7 @@ def test_files_as_people_save_them():
             "wide.py": "import torch\n'é', torch.jit.script(f)\n",
             "old.py": "import torch\nx.cuda(async=True)\n",
             "utf16.py": BROKEN.encode("utf-16"),
+            "empty.ipynb": nbformat.writes(nbformat.v4.new_notebook()),
             "n.ipynb": nbformat.writes(notebook),
         }
     )

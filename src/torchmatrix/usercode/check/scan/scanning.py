@@ -48,7 +48,7 @@ def _in_parts(files: Sequence[Path], way: Way) -> Iterator[Scanned]:
         yield _read(way, files)
         return
     import multiprocessing
-    from concurrent.futures import ProcessPoolExecutor
+    from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 
     # Neighbours stay together, since they import the same files.
     parts: list[list[Path]] = [[] for _ in range(processes * _PARTS_FOR_EACH)]
@@ -58,11 +58,16 @@ def _in_parts(files: Sequence[Path], way: Way) -> Iterator[Scanned]:
         done += size
     can_fork = sys.platform == "linux" and threading.active_count() == 1
     context = multiprocessing.get_context("fork" if can_fork else "spawn")
-    pool = ProcessPoolExecutor(processes, context, _start_worker)
-    try:
-        yield from pool.map(functools.partial(_read, way), parts)
-    finally:
-        pool.shutdown(wait=True, cancel_futures=True)
+    # Where processes cannot be had, or one is killed, this one reads the rest.
+    with contextlib.suppress(BrokenExecutor, OSError, NotImplementedError):
+        pool = ProcessPoolExecutor(processes, context, _start_worker)
+        try:
+            for scanned in pool.map(functools.partial(_read, way), list(parts)):
+                del parts[0]
+                yield scanned
+        finally:
+            pool.shutdown(wait=True, cancel_futures=True)
+    yield from (_read(way, part) for part in parts)
 
 
 def _processes_for(size: int) -> int:
