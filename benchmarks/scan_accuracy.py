@@ -67,7 +67,7 @@ def spelt_in(folder):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             nodes = list(ast.walk(ast.parse(path.read_bytes())))
-        file, aliases = path.relative_to(folder).as_posix(), {}
+        file, aliases = path.relative_to(folder).as_posix(), {"torch": "torch"}  # also by `*`
         for node in nodes:
             if isinstance(node, ast.Import | ast.ImportFrom) and not getattr(node, "level", 0):
                 for alias in node.names:
@@ -176,17 +176,19 @@ def summary(counts):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folder", type=Path, help="keep the downloads there")
+    parser.add_argument("--only", default="", help="a pattern for the packages")
     options = parser.parse_args()
+    chosen = {name: old for name, old in (OLD | CURRENT).items() if re.search(options.only, name)}
     with tempfile.TemporaryDirectory() as temporary:
         downloads = (options.folder or Path(temporary)).absolute()
-        folders = {package: unpacked(package, downloads) for package in OLD | CURRENT}
+        folders = {package: unpacked(package, downloads) for package in chosen}
         spelt = {package: list(spelt_in(folder)) for package, folder in folders.items()}
         everything = [one for some in spelt.values() for one in some]
-        builds = {one: ask(one, everything) for one in {NEWEST, *(OLD | CURRENT).values()}}
+        builds = {one: ask(one, everything) for one in {NEWEST, *chosen.values()}}
         torchfix = torchfix_in(downloads)
         for title, packages in (("2021 to 2024", OLD), ("Current", CURRENT)):
             total = Counter()
-            for package, today in packages.items():
+            for package, today in (one for one in packages.items() if one[0] in chosen):
                 old, new = builds[today], builds[NEWEST]
                 counts = score(folders[package], today, spelt[package], old, new, torchfix)
                 print(f"{package}, from {today}: {summary(counts)}", flush=True)
