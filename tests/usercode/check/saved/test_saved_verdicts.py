@@ -1,4 +1,5 @@
 import argparse
+import json
 import runpy
 from pathlib import Path
 
@@ -166,3 +167,23 @@ def test_the_verdicts_agree_with_the_real_builds(oldest, newest, tmp_path):
     assert [text for outcome, text in outcomes if outcome in benchmark["WRONG"]] == []
     for right in benchmark["RIGHT"]:
         assert sum(outcome == right for outcome, _ in outcomes) > 50
+
+
+TRUSTING = "import torch\n# café\ntorch.load('mon modèle.pt', weights_only=False)\n"
+CELL = {"cell_type": "code", "metadata": {}, "outputs": [], "source": f"%cd runs\n{TRUSTING}"}
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.py", TRUSTING.replace("\n", "\r\n").encode("utf-8-sig")),
+        ("a.py", f"# coding: latin-1\n{TRUSTING}".encode("latin-1")),
+        ("a.ipynb", json.dumps({"cells": [CELL], "metadata": {}, "nbformat": 4}).encode()),
+    ],
+    ids=["windows", "latin-1", "notebook"],
+)
+def test_a_load_is_found_however_its_source_was_saved(name, content):
+    Path(name).write_bytes(content)
+    (file := Path("mon modèle.pt")).write_bytes(NAMESPACE)
+    (finding,) = SavedCheck("1.13.1", ["2.16.0"], [Path(name)]).of_files(found=[file]).findings
+    assert finding.guard
