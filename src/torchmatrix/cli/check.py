@@ -107,20 +107,20 @@ def _parse_paths(
 
 def run(options: CheckOptions) -> int:
     gate = options.result.gating.gate(_KINDS)
-    options.fixing.check()
+    began = options.fixing.begin()
     if options.result.out:
         check_output(options.result.out)
     if options.fail_on_possible and not gate.kinds:
         say_no_effect("--fail-on-possible", "there is no gate without --fail-on or --baseline")
     if options.paths:
-        return _report(options, gate, _read(options), {})
+        return _report(options, gate, began, _read(options), {})
     check = _check_of_a_run(options)
     if sys.stderr.isatty():
         where = f"on torch {check.route.own} ({check.environment.python})"
         note = f"Running {check.name} {where}, without its output."
         print(printable(note), "Ctrl-C ends it, and shows what was found.", file=sys.stderr)
     findings = check.run()
-    return _report(options, gate, findings, check.workspace.as_data(), check.is_interrupted)
+    return _report(options, gate, began, findings, check.workspace.as_data(), check.is_interrupted)
 
 
 def _read(options: CheckOptions) -> CheckFindings:
@@ -181,11 +181,14 @@ def _folder_of(path: Path) -> Path:
 def _report(
     options: CheckOptions,
     gate: Gate,
+    began: float,
     findings: CheckFindings,
     more: Json,
     interrupted: bool = False,
 ) -> int:
-    patch = options.fixing.carry_out(findings, explains=options.all, may_write=not interrupted)
+    patch = options.fixing.carry_out(
+        findings, began, explains=options.all, may_write=not interrupted
+    )
     shows_patch = patch is not None and not options.result.json
     gated = [
         f

@@ -1,6 +1,7 @@
 """The options with which `check` shows or makes its edits."""
 
 import sys
+import time
 
 from torchmatrix.cli.records import Options, flag
 from torchmatrix.errors import BadRequest
@@ -14,19 +15,21 @@ class FixOptions(Options):
     unsafe_fixes: bool = flag("with --fix or --diff, take the unsafe edits too")
     diff: bool = flag("print the edits as a patch, and change nothing")
 
-    def check(self) -> None:
+    def begin(self) -> float:
+        """Refuses a bad request. Returns the time, after which no file to edit may change."""
         if self.unsafe_fixes and not (self.fix or self.diff):
             raise BadRequest("--unsafe-fixes does nothing alone; give --fix or --diff with it")
+        return time.time()
 
     def carry_out(
-        self, findings: CheckFindings, *, explains: bool, may_write: bool
+        self, findings: CheckFindings, began: float, *, explains: bool, may_write: bool
     ) -> bytes | None:
         """Marks the findings, and makes the edits if asked. Returns the patch for `--diff`."""
         if not (findings.found or findings.behind or self.fix or self.diff):
             return None
         from torchmatrix.usercode.check.fixing.applying import Fixing  # slow to import
 
-        fixing = Fixing(findings, self.unsafe_fixes, explains or self.fix)
+        fixing = Fixing(findings, began, self.unsafe_fixes, explains or self.fix)
         if self.diff:
             return fixing.show()
         if self.fix and may_write:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from torchmatrix.cli.fixing import FixOptions
 from torchmatrix.cli.main import main
 from torchmatrix.source.editing.files import FileChange
 from torchmatrix.usercode.check.fixing.candidates import forget_files
@@ -127,6 +128,13 @@ def test_a_file_that_changes_meanwhile_stays_and_the_check_says_so(check, monkey
     monkeypatch.setattr(FileChange, "write", lambda self: (written(OLD + "# new\n"), write(self)))
     assert "changed since it was read" in check(".", *ROUTE, "--fix", code=3).out
     assert path.read_text() == OLD + "# new\n"
+
+
+def test_a_file_that_was_saved_while_the_check_ran_is_not_edited(check, monkeypatch):
+    path = written(OLD)
+    monkeypatch.setattr(FixOptions, "begin", lambda _: path.stat().st_mtime - 1)
+    assert "changed since the check began" in check(".", *ROUTE, "--fix").out
+    assert path.read_text() == OLD
 
 
 HAND_OFF = """\

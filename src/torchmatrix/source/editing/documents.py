@@ -105,7 +105,7 @@ class Document:
             self._notebook = NotebookText(text) if self.is_notebook else None
         except (SyntaxError, ValueError, LookupError, TypeError) as error:
             raise CannotEdit(f"The file cannot be read: {error}.") from None
-        self.parts = self.parsed(self._notebook.sources if self._notebook else [text])
+        self._texts = self._notebook.sources if self._notebook else [text]
         if not any(part.tree for part in self.parts):
             raise CannotEdit("The file is not Python that this interpreter can parse.")
 
@@ -115,6 +115,14 @@ class Document:
             return cls(path, content_of(path))
         except OSError as error:
             raise CannotEdit(f"The file cannot be read: {error.strerror}.") from None
+
+    @functools.cached_property
+    def parts(self) -> list[Part]:
+        return self.parsed(self._texts)
+
+    def drop_trees(self) -> None:
+        """They take sixty times the text's memory, and are parsed again if they are needed."""
+        vars(self).pop("parts", None)
 
     def parsed(self, texts: Sequence[str]) -> list[Part]:
         plain = [_LINE_END.sub("\n", text) for text in texts]

@@ -24,14 +24,17 @@ class Fixing:
     """The edits for the findings of one check."""
 
     findings: CheckFindings
+    began: float  # when the check did
     unsafe: bool = False
     explains: bool = False  # why a finding has no edit
 
     def __post_init__(self) -> None:
-        self._fixer = Fixer(self.findings.route)
+        fixer = Fixer(self.findings.route, self.began)
+        by_file = sorted((one for listed in self._lists for one in listed), key=lambda one: one.at)
+        fixes = {finding: fixer.fix_for(finding) for finding in by_file}
         self._fixes: dict[Finding, Fix] = {}
         for listed in self._lists:
-            listed[:] = map(self._with_offer, listed)
+            listed[:] = [self._with_offer(finding, fixes[finding]) for finding in listed]
 
     def hint(self) -> None:
         """Say how many of the findings can be fixed."""
@@ -82,8 +85,7 @@ class Fixing:
     def _lists(self) -> tuple[list[Finding], ...]:
         return self.findings.found, self.findings.behind
 
-    def _with_offer(self, finding: Finding) -> Finding:
-        fix = self._fixer.fix_for(finding)
+    def _with_offer(self, finding: Finding, fix: Fix) -> Finding:
         best = fix.best(unsafe=True)
         offer = Offer(best.text, best.risk, best.price) if best else Offer(reason=fix.reason)
         finding = replace(finding, offer=replace(offer, is_asked_for=self.explains))
@@ -118,7 +120,8 @@ def _moved(findings: Iterable[Finding], written: Iterable[FileChange]) -> list[F
                 sides = (Document(change.path, one).parts for one in (change.old, change.new))
                 pairs = zip(*sides, strict=True)
                 lines[change.path] = [_line_map(old.text, new.text) for old, new in pairs]
-            finding = _at_line(finding, own, *lines[change.path][max(cell - 1, 0)][own.line])
+            if place := lines[change.path][max(cell - 1, 0)].get(own.line):
+                finding = _at_line(finding, own, *place)
         moved.append(finding)
     return moved
 

@@ -3,6 +3,7 @@
 import ast
 import functools
 import re
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,15 +39,11 @@ class Candidate:
     rewrites: tuple[Rewrite, ...]
     risk: str  # why it is not safe
     price: str
+    text: str  # what it does, such as "write `f(x, y=1)`"
 
     @property
     def is_safe(self) -> bool:
         return not self.risk
-
-    @functools.cached_property
-    def text(self) -> str:
-        """What it does, such as "write `f(x, y=1)`"."""
-        return preview(self.document, self.rewrites)
 
 
 @dataclass(frozen=True)
@@ -61,12 +58,18 @@ class Fix:
 
 
 class Fixer:
-    """It reads each file once, so make a new one after files have changed."""
+    """It reads each file once, so make a new one after files have changed.
 
-    def __init__(self, route: Route) -> None:
+    It keeps the trees of one file at a time, and is quickest if a file's findings come together.
+    """
+
+    def __init__(self, route: Route, began: float | None = None) -> None:
+        """A file that was written after the check `began` may no longer fit its findings."""
+        self._began = began
         self._route, self._rules = route, load_rules(route.measured.folder)
         self._start = route.today
-        self._editors: dict[Path, Editor] = {}
+        self._documents: dict[Path, Document] = {}
+        self._current: Editor | None = None
         self._holds = functools.cache(self._measured_to_hold)
 
     def fix_for(self, finding: Finding) -> Fix:
@@ -86,7 +89,7 @@ class Fixer:
         if not any(rule.edits for rule in rules):
             raise CannotEdit(self._stated_reason(cause, rules) or _NO_RULE)
         is_possible = finding.certainty is Certainty.POSSIBLE
-        if is_possible and not any(_is_unasked(r, e) for r in rules for e in r.edits):
+        if is_possible and not any(_is_unasked(r, e, True) for r in rules for e in r.edits):
             raise CannotEdit(_ONLY_POSSIBLE)
         editor = self._editor(spot)
         sites, is_shown = _sites_for(finding, spot, editor.sites(rules))
@@ -107,7 +110,8 @@ class Fixer:
         refusals = []
 
         def accepts(rule: Rule, edit: Edit) -> bool:
-            if finding.certainty is Certainty.POSSIBLE and not _is_unasked(rule, edit):
+            is_possible = finding.certainty is Certainty.POSSIBLE
+            if is_possible and not _is_unasked(rule, edit, site.hit.is_sure):
                 refusals.append(_ONLY_POSSIBLE)
             elif not self._holds(rule.id, rule.edits.index(edit), self._start, targets):
                 refusals.append(self._where_it_holds(rule, edit, targets))
@@ -150,11 +154,19 @@ class Fixer:
         path = path_and_cell(spot.file)[0].resolve()
         if _OF_LIBRARIES.intersection(path.parts):
             raise CannotEdit("The file belongs to a library, so upgrade that.")
-        if path not in self._editors:
-            if not self._editors:
-                forget_files()  # a run may have lasted for hours
-            self._editors[path] = Editor(Document.read(path))
-        return self._editors[path]
+        if self._current and self._current.document.path == path:
+            return self._current
+        if self._current:
+            self._current.document.drop_trees()
+        else:
+            forget_files()  # a run may have lasted for hours
+        if path not in self._documents:
+            document = Document.read(path)
+            if self._began and self._began < path.stat().st_mtime <= time.time():
+                raise CannotEdit("The file has changed since the check began.")
+            self._documents[path] = document
+        self._current = Editor(self._documents[path])
+        return self._current
 
 
 def forget_files() -> None:
@@ -169,9 +181,9 @@ def _cause_of_misfit(finding: Finding) -> str:
     return next(filter(None, (cause_of_api(finding.case, one) for one in parameters)), "")
 
 
-def _is_unasked(rule: Rule, edit: Edit) -> bool:
+def _is_unasked(rule: Rule, edit: Edit, is_torchs: bool) -> bool:
     """Whether the edit is offered where the change is only possible."""
-    return edit.on_possible or (rule.certainty == "certain" and rule.any_receiver)
+    return edit.on_possible or (rule.certainty == "certain" and (is_torchs or rule.any_receiver))
 
 
 def _sites_for(finding: Finding, spot: Spot, sites: Sequence[Site]) -> tuple[list[Site], bool]:
@@ -220,5 +232,5 @@ def _candidate(document: Document, options: Sequence[Option], *, is_shown: bool)
         " ".join(dict.fromkeys(filter(None, texts)))
         for texts in (risks, [edit.price for _, edit in edits])
     )
-    rewrites = dict.fromkeys(rewrite for option in options for rewrite in option.rewrites)
-    return Candidate(document, tuple(rewrites), risk, price)
+    rewrites = tuple(dict.fromkeys(rewrite for option in options for rewrite in option.rewrites))
+    return Candidate(document, rewrites, risk, price, preview(document, rewrites))

@@ -46,6 +46,7 @@ def patch_of(chosen: Iterable[Candidate]) -> Patch:
     files, colliding = [], []
     for document, own in sorted(by_document.items(), key=lambda item: item[0].path):
         content, left = rewritten(document, [candidate.rewrites for candidate in own])
+        document.drop_trees()
         colliding += [candidate for candidate in own if candidate.rewrites in left]
         if content != document.content:
             files.append(FileChange(document.path, document.content, content))
