@@ -150,7 +150,7 @@ def score(folder, today, spelt, old, new, torchfix):
             told[file, int(line)] = how
             if how == "certain":
                 is_so = is_true(finding, folder, by_line[file, int(line)], old, new)
-                counts.update(claimed=1, true=is_so)
+                counts.update(claimed=1, true=int(is_so))
                 if not is_so:
                     print(f"  not shown to be true: {finding['sentence']}")
     going = (s for s in spelt if s.given <= new[s.name] <= s.name.count(".") < old[s.name])

@@ -2,11 +2,14 @@
 
 import sys
 import time
+from pathlib import Path
 
 from torchmatrix.cli.records import Options, flag
 from torchmatrix.errors import BadRequest
 from torchmatrix.text import printable
 from torchmatrix.usercode.check.findings import CheckFindings
+
+_MOST_TO_OFFER = 1_000_000  # bytes. Trying the edits unasked would double a large scan's time
 
 
 class FixOptions(Options):
@@ -27,6 +30,9 @@ class FixOptions(Options):
         """Marks the findings, and makes the edits if asked. Returns the patch for `--diff`."""
         if not (findings.found or findings.behind or self.fix or self.diff):
             return None
+        if not (self.fix or self.diff or findings.python) and _size_of(findings) > _MOST_TO_OFFER:
+            findings.notes.append("--diff shows which of these --fix can edit.")
+            return None
         from torchmatrix.usercode.check.fixing.applying import Fixing  # slow to import
 
         fixing = Fixing(findings, began, self.unsafe_fixes, explains or self.fix)
@@ -37,6 +43,13 @@ class FixOptions(Options):
         else:
             fixing.hint()
         return None
+
+
+def _size_of(findings: CheckFindings) -> int:
+    """That of the files with a finding."""
+    spots = filter(None, (one.firing.own for one in [*findings.found, *findings.behind]))
+    files = filter(Path.is_file, map(Path, {spot.file for spot in spots}))
+    return sum(file.stat().st_size for file in files)
 
 
 def print_patch(patch: bytes, notes: list[str]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from torchmatrix.corpus.apis.table import api_table
+from torchmatrix.corpus.apis.table import ApiTable, api_table, published_sheets
 from torchmatrix.corpus.rules.book import load_rules
 from torchmatrix.source.meanings import Meanings
 from torchmatrix.source.trees import file_of, free_dropped_trees, parsed
@@ -57,7 +57,7 @@ class Reader:
         self._judge = Judge(api_table(), way.start, way.targets, way.is_older_than_known)
         self._names, self._classes = Names(self._judge), Classes(self._judge)
         self.causes = Causes(self._judge, self._rules)
-        self._members = api_table().changing_members() | self._rules.members | {"__init__"}
+        self._members = _changing_members(way) | self._rules.members | {"__init__"}
 
     def read(self, files: Iterable[Path]) -> Scanned:
         scanned = Scanned()
@@ -94,6 +94,13 @@ class Reader:
             if use.name not in imported:
                 imported[use.name] = f"{file_of(use.node)}:{vars(use.node)['lineno']}"
         return Scanned(list(_merged(by_rule, others)), {}, 1, imported, {*patched_in(tree, uses)})
+
+
+def _changing_members(way: Way) -> set[str]:
+    """For a release that was listed on this machine they take a second, so only if it is meant."""
+    published = ApiTable(published_sheets())
+    is_enough = all(map(published.of, filter(None, [way.start, *way.targets])))
+    return (published if is_enough else api_table()).changing_members()
 
 
 def _merged(by_rule: list[Notice], others: list[Notice]) -> Iterator[Notice]:

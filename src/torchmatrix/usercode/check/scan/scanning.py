@@ -17,7 +17,7 @@ from torchmatrix.source.spots import nodes_at
 from torchmatrix.usercode.check.scan.reading import Reader, Scanned, Way
 
 _BYTES_FOR_A_PROCESS = 1_500_000  # less is read sooner than a process earns its start
-_MOST_PROCESSES = 3  # each takes up to 90 MB
+_MOST_PROCESSES = 2  # each takes up to 100 MB
 _PARTS_FOR_EACH = 6
 
 
