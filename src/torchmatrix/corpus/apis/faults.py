@@ -62,7 +62,9 @@ def fault_of(
         return replace(fault, before=releases[place - step], after=releases[place])
     for step, others in ((1, range(end - 1, -1, -1)), (-1, range(end + 1, len(releases)))):
         for place in others:
-            if table.look_up(name, releases[place]).is_present and not on(releases[place]):
+            other = on(releases[place])  # a warning that comes first does not move a failure
+            is_free = not other or other.kind is Kind.WARNING is not fault.kind
+            if table.look_up(name, releases[place]).is_present and is_free:
                 return replace(fault, before=releases[place], after=releases[place + step])
     return replace(fault, after=releases[0])
 

@@ -227,6 +227,14 @@ def test_without_todays_release_only_failures_count():
     assert_as_marked(source, start=None)
 
 
+def test_a_failure_does_not_begin_with_the_warning_before_it():
+    found = check({"a.py": "import torch\ntorch.symeig(x)\ntorch.jit.script(f)"}, None).found
+    assert {one.case: one.label for one in found} == {
+        "symeig-is-removed": "2.0.0",
+        "torchscript-is-removed": "2.16.0",
+    }
+
+
 def test_what_fails_today_is_told_apart():
     findings = check({"a.py": "import torch._six\nimport torch\ntorch.jit.trace(f)"}, "2.1.2")
     assert [[one.at for one in listed] for listed in (findings.behind, findings.found)] == [
