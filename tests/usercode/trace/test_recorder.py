@@ -182,3 +182,18 @@ def test_paths_indexing_and_node_hooks_are_recorded_and_a_tracer_is_left_alone(o
     moves = [(line, to) for _, line, to in events.paths["", 1]]
     test = next(line for line, to in moves if to == "torch.Tensor.__getitem__") + 2
     assert {(test, test + 1), (test - 3, "torch.Tensor.data=")} <= set(moves)
+
+
+def test_a_window_holds_as_many_steps_however_slow_the_machine(oldest, tmp_path):
+    source = """
+        import itertools, os, time, torch
+
+        time.monotonic = time.perf_counter = itertools.count(step=60).__next__
+        weight = torch.ones(1, requires_grad=True)
+        for _ in range(5):
+            weight.sum().backward()
+        os._exit(0)
+        """
+    recording = {"role": "lead", "windows": {}, "record": str(tmp_path), "functions": True}
+    run = run_traced(oldest, write(tmp_path / "s.py", source), recording=recording)
+    assert read_events(run.events).is_whole

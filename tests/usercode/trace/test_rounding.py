@@ -108,4 +108,8 @@ def test_an_edit_of_a_weight_that_no_recorded_call_makes_is_not_drift(oldest, tm
     source = TRAINING.replace("optimizer.step()", "optimizer.step(); torch.typename(weight)")
     script = write(tmp_path / "train.py", source)
     report = json_of("run", script, "--trace", *arguments, cwd=tmp_path, expect=1)
-    assert [change["kind"] for change in report["changes"]] == ["silent"]
+    (found,) = (change["divergence"] for change in report["changes"])
+    lines = enumerate(script.read_text().splitlines(), start=1)
+    (edit,) = (number for number, line in lines if "typename" in line)
+    # The next step's first call is the first to see the weight.
+    assert (found["at"], found["step"], found["suspect"]) == (f"train.py:{edit - 2}", 7000, True)

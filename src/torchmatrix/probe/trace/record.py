@@ -19,13 +19,14 @@ class TensorFile:
     """Tensors as raw bytes, which every release reads alike. Equal ones are stored once."""
 
     def __init__(self, path: Path) -> None:
-        self.size = 0
+        self.size, self.bytes_read = 0, 0
         self.path = path
         self._offsets: dict[str, int] = {}
 
     def add(self, tensor: Any) -> dict[str, Any]:
         about, dense = describe(tensor)
         if dense is not None:
+            self.bytes_read += dense.numel() * dense.element_size()
             if about["tensor"] not in self._offsets:
                 self._offsets[about["tensor"]] = self.size
                 with self.path.open("ab") as file:

@@ -15,10 +15,11 @@ from torchmatrix.probe.trace.parts import Part, Parts, has_state, parts_of, part
 from torchmatrix.probe.trace.recording import Recording, sharing
 from torchmatrix.probe.trace.scene import Scene
 
-# What one window of steps may take. The follower holds the lines in memory.
+# What one window of steps may take. The follower holds the lines in memory. None is a time, or a
+# busy machine would compare fewer steps and come to another verdict.
 _MOST_TENSOR_BYTES = 10**9
 _MOST_LINE_BYTES = 40 * 10**6
-_MOST_SECONDS = 8
+_MOST_BYTES_READ = 8 * 10**9  # a tensor is stored once, and hashed at each use
 _SECONDS_OF_LEAD = 0.05
 _MOST_USERS = 16  # of one piece of memory
 
@@ -28,10 +29,10 @@ class _Spent(NamedTuple):
 
     tensors: float
     lines: float
-    seconds: float
+    reading: float
 
 
-_ALLOWED_WITH_SPANS = _Spent(tensors=4, lines=8, seconds=15)
+_ALLOWED_WITH_SPANS = _Spent(tensors=4, lines=8, reading=15)
 
 
 class _Begun(NamedTuple):
@@ -51,9 +52,9 @@ class CallRecorder(Recording):
         self.record.clear()  # of a run that hung as it exited
         self._starts = sorted(scene.settings["windows"].get(process, [1]))
         self._spans = deque(sorted(scene.settings.get("spans", {}).get(process, [])))
-        self._is_in_window, self._window_began = False, _Spent(0, 0, 0.0)
+        self._is_in_window, self._window_began = False, _Spent(0, 0, 0)
         self._is_open, self._step, self._calls = False, 0, 0
-        self._line_bytes, self._seconds = 0, 0.0
+        self._line_bytes = 0
         self._reached, self._reached_at = 1, 0.0
         self._users: dict[int, list[tuple[int, str]]] = {}  # the calls that used each memory
 
@@ -73,7 +74,7 @@ class CallRecorder(Recording):
         return self._is_open
 
     def before(self, call: Call, site: dict[str, Any]) -> _Begun:
-        started, inputs = time.monotonic(), parts_of(call, is_before=True)
+        inputs = parts_of(call, is_before=True)
         self._calls += 1
         record = {
             **site,
@@ -83,11 +84,10 @@ class CallRecorder(Recording):
             "source": self.scene.sources.of_call(call),
         }
         tensors = {path: part.value for path, part in inputs.items() if torch.is_tensor(part.value)}
-        self._seconds += time.monotonic() - started
         return _Begun(record, inputs, {path: version_of(t) for path, t in tensors.items()})
 
     def after(self, call: Call, begun: _Begun, result: Any, error: Exception | None) -> bool:
-        started, (record, inputs, versions) = time.monotonic(), begun
+        record, inputs, versions = begun
         edited = [path for path, was in versions.items() if version_of(inputs[path].value) != was]
         effects = {} if error and call.kind == "constructor" else parts_of(call)
         if not has_state(call):
@@ -102,7 +102,6 @@ class CallRecorder(Recording):
         record["overwrites"] = [user for memory in memories for user in self._users.get(memory, ())]
         self._note_users(record, {**inputs, **effects})
         self._line_bytes += self.record.add(record)
-        self._seconds += time.monotonic() - started
         return False
 
     def _note_users(self, record: dict[str, Any], parts: Parts) -> None:
@@ -127,12 +126,12 @@ class CallRecorder(Recording):
         return _Spent(
             self.tensors.size / _MOST_TENSOR_BYTES,
             self._line_bytes / _MOST_LINE_BYTES,
-            self._seconds / _MOST_SECONDS,
+            self.tensors.bytes_read / _MOST_BYTES_READ,
         )
 
     def _is_full(self, *, is_between_steps: bool) -> bool:
-        tensors, lines, seconds = map(operator.sub, self._spent, self._window_began)
-        return max(tensors, lines) > 3 or (is_between_steps and max(tensors, lines, seconds) > 1)
+        tensors, lines, reading = map(operator.sub, self._spent, self._window_began)
+        return max(tensors, lines) > 3 or (is_between_steps and max(tensors, lines, reading) > 1)
 
     def _is_in_span(self, step: int) -> bool:
         while self._spans and self._spans[0][1] < step:

@@ -30,7 +30,7 @@ from torchmatrix.probe.trace.trials import Trial
 
 Shown = Dict[str, Any]
 
-_SECONDS_PER_SEARCH = 20
+_SECONDS_PER_SEARCH = 20  # of CPU time, so that a busy machine finds as much
 _STEPS_OF_A_GRAPH = 6  # a generator's graph outlives the steps of its critic
 _ERROR = "raises"
 # To see how far rounding can move each element of a result, its inputs are shaken in float64.
@@ -58,7 +58,7 @@ class Replay:
 
     def _try(self) -> Iterator[dict[str, Any]]:
         for number, question in enumerate(self._given):
-            deadline = time.monotonic() + _SECONDS_PER_SEARCH
+            deadline = time.thread_time() + _SECONDS_PER_SEARCH
             for trial, overwriter in _trials_for(
                 question, _records(self.folder, question["process"])
             ):
@@ -71,7 +71,7 @@ class Replay:
                 shown, precise = self._run_as_recorded(entry)
                 entry["is_faithful"] = self._is_faithful(entry, shown)
                 yield {**entry, "shown": self._stored(shown), "precise": self._stored(precise)}
-                if time.monotonic() > deadline:
+                if time.thread_time() > deadline:
                     break
 
     def _compare(self) -> Iterator[dict[str, Any]]:
