@@ -42,7 +42,7 @@ class Training:
     def explain(self):
         old, new = self._run(OLD, None), self._run(NEW, None)
         rules = Rules([old, new])
-        assert rules.prints_otherwise(old, new)
+        assert rules.prints_otherwise(old, new) == (self.place != "a dashboard")
         store = SimpleNamespace(scratch=lambda: contextlib.nullcontext(self.folder))
         self.runner = SimpleNamespace(engine=SimpleNamespace(store=store))
         return investigate(self, rules, old, new)
@@ -149,6 +149,11 @@ def test_a_value_that_was_taken_over_is_a_suspect_though_steps_are_left_out(tmp_
     training = Training(tmp_path, planted=60, place="training", is_seen=False, allowance=12)
     found = training.explain().divergences
     assert [(one.site.step, one.is_suspect) for one in found] == [(60, True)]
+
+
+def test_a_call_that_differs_is_found_though_the_output_and_the_training_agree(tmp_path):
+    found = Training(tmp_path, planted=STEPS, place="a dashboard").explain().divergences
+    assert [(one.site.step, one.is_suspect) for one in found] == [(STEPS, False)]
 
 
 def test_drift_in_steps_that_could_not_be_compared_is_not_shown(tmp_path):

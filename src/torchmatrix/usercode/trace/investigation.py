@@ -10,7 +10,7 @@ from torchmatrix.errors import CannotMeasure
 from torchmatrix.text import at_most
 from torchmatrix.usercode.runs.comparison import Rules, ends_alike
 from torchmatrix.usercode.runs.script_run import ScriptRun
-from torchmatrix.usercode.runs.steps import first_jump, has_steps
+from torchmatrix.usercode.runs.steps import first_jump
 from torchmatrix.usercode.trace import wording
 from torchmatrix.usercode.trace.divergence import Divergence, Explanation, show_call, show_place
 from torchmatrix.usercode.trace.events import CallReport, HookCall
@@ -31,11 +31,13 @@ _TAKEN_OVER = ("value", "gradient", "random", "none", "sharing")
 
 
 def investigate(lab: Lab, rules: Rules, old: ScriptRun, new: ScriptRun) -> Explanation | None:
-    """None if there is nothing to explain: every step agrees to the bit, and so does the output."""
+    """None if a run never imported torch.
+
+    Runs that look alike are followed too: an evaluation can differ in a last digit, or in what
+    it sends to a dashboard.
+    """
     is_alike = ends_alike(old, new) and not rules.prints_otherwise(old, new)
-    if not (old.steps and new.steps) or (
-        is_alike and has_steps(old.steps) and old.steps == new.steps
-    ):
+    if not (old.steps and new.steps):
         return None
     with lab.runner.engine.store.scratch() as folder:
         lockstep = Lockstep(lab, rules, old, new, folder)
