@@ -132,6 +132,30 @@ HOOKED = """
     hidden.clamp(0.0, 1.0).sum().backward()
     os._exit(0)
     """
+FIRST_LAYER = """
+    import os, torch
+
+    layer = torch.nn.Linear(2, 1)
+    layer.register_full_backward_hook(lambda *_: print("fired", flush=True))
+    layer(torch.tensor([[0.731, 0.732]])).tanh().sum().backward()
+    os._exit(0)
+    """
+SCRIPTED = """
+    import os, torch
+
+    class Bins(torch.nn.Module):
+        def forward(self, x):
+            return x // 2
+
+    def bins(x):
+        return x // 2
+
+    x = torch.tensor([-3.0, 1.0])
+    model, function = torch.jit.script(Bins()), torch.jit.script(bins)
+    print(model(x).tolist())
+    print(function(x).tolist(), flush=True)
+    os._exit(0)
+    """
 SUITE = """
     import torch
 
@@ -355,6 +379,30 @@ def test_the_first_thing_that_differs_is_the_only_cause(
     run = traced("run", write(tmp_path / "train.py", source))
     (found,) = (change["divergence"] for change in run.report["changes"])
     assert (found["aspect"], found["at"], found["suspect"]) == (aspect, run.place_of(line), False)
+
+
+@pytest.mark.slow
+def test_a_hook_has_a_reproducer_that_differs_when_run_alone(oldest, newest, tmp_path):
+    run = traced("run", write(tmp_path / "train.py", FIRST_LAYER))
+    found = run.change_of("full backward hook")["divergence"]
+    assert not re.search(r"tanh|0\.73", found["reproducer"])
+    arguments = ["-I", "-c", RUN_ALONE, found["reproducer_file"]]
+    shown = [
+        subprocess.check_output([build.python, *arguments], cwd=tmp_path, text=True, timeout=600)
+        for build in (oldest, newest)
+    ]
+    assert shown == ["hooks that fired []\n", "hooks that fired ['hook 1']\n"]
+
+
+@pytest.mark.slow
+def test_a_module_or_a_function_in_torchscript_is_one_call(oldest, newest, tmp_path):
+    run = traced("run", write(tmp_path / "train.py", SCRIPTED))
+    found = [change["divergence"] for change in run.report["changes"] if change["divergence"]]
+    assert [(one["call"], one["at"], one["suspect"]) for one in found] == [
+        ("torch.jit.ScriptModule", run.place_of("model(x)"), False),
+        ("torch.jit.ScriptFunction", run.place_of("function(x)"), False),
+    ]
+    assert run.report["coverage"]["full"]
 
 
 def test_a_caught_error_gets_its_cause_and_torchs_own_arguments_are_none(oldest, newest, tmp_path):

@@ -5,15 +5,12 @@ import runpy
 
 from own_code import json_of, write
 from support import ROOT
+from traced_runs import run_traced
 
 from torchmatrix.corpus.corpus import load_corpus
 from torchmatrix.corpus.measuring.probing import Probe
-from torchmatrix.environments.requirements import Requirements
 from torchmatrix.environments.store import Store
 from torchmatrix.probe.equality import same
-from torchmatrix.usercode.launch.launcher import launcher_for
-from torchmatrix.usercode.launch.workspace import Workspace
-from torchmatrix.usercode.runs.script_runner import Script, run_once
 from torchmatrix.usercode.runs.steps import read_blocks
 from torchmatrix.usercode.trace.events import read_events
 
@@ -58,14 +55,6 @@ def test_a_recorded_tensor_does_not_pass_for_a_sequence(oldest, tmp_path):
     recording = {"role": "lead", "windows": {}, "record": str(tmp_path), "functions": True}
     run = run_traced(oldest, write(tmp_path / "s.py", source), recording=recording)
     assert str(run.printed["stdout"]) == "[2, 3] [6.0, 1.0]\n"
-
-
-def run_traced(environment, path, *arguments, recording=None):
-    store = Store()
-    with launcher_for(environment, store, Requirements(), (), Workspace(False)) as launcher:
-        run = run_once(Script(path, arguments, timeout=600, trace=True), launcher, store, recording)
-    assert run.exit_code == 0, str(run.printed["stderr"])
-    return run
 
 
 def test_a_long_run_is_logged_in_blocks_that_leave_out_no_step(oldest, tmp_path):
@@ -182,6 +171,20 @@ def test_paths_indexing_and_node_hooks_are_recorded_and_a_tracer_is_left_alone(o
     moves = [(line, to) for _, line, to in events.paths["", 1]]
     test = next(line for line, to in moves if to == "torch.Tensor.__getitem__") + 2
     assert {(test, test + 1), (test - 3, "torch.Tensor.data=")} <= set(moves)
+
+
+def test_a_scripted_module_and_function_are_recorded(oldest, tmp_path):
+    source = """
+        import torch
+
+        model, x = torch.jit.script(torch.nn.Linear(2, 1)), torch.ones(2)
+        torch.jit.trace(lambda x: x + 1, x)(model(x))
+        """
+    recording = {"role": "lead", "windows": {}, "record": str(tmp_path), "functions": True}
+    run = run_traced(oldest, write(tmp_path / "s.py", source), recording=recording)
+    assert read_events(run.events).unread == []
+    calls = re.findall(r"torch\.jit\.\w+", (tmp_path / "calls-.jsonl").read_text())
+    assert calls == ["torch.jit.ScriptModule", "torch.jit.ScriptFunction"]
 
 
 def test_a_window_holds_as_many_steps_however_slow_the_machine(oldest, tmp_path):

@@ -53,6 +53,8 @@ def _register(tracer: Tracer, kinds: dict[int, str], call: Call) -> Any:
             is_leaf = isinstance(call.owner, torch.Tensor) and call.owner.is_leaf
             about = _about(hook, kind, tracer.places.innermost(call.caller))
             about["tensor"] = id(call.owner) if is_leaf else None
+            if place == min(kinds) and (recording := tracer.recording):
+                recording.note_registration(call, about["at"])
             call.replace(place, name, _Hook(hook, functools.partial(tracer.hook, about)))
     return call.run()
 

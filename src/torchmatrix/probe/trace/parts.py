@@ -123,7 +123,9 @@ def role_of(value: Any) -> str | None:
 
 
 def is_layer(module: Any) -> bool:
-    """Whether torch wrote all of this module's forward pass."""
+    """Whether torch wrote all of this module's forward pass, or runs it as TorchScript."""
+    if isinstance(module, torch.jit.ScriptModule):
+        return True
     return is_torchs(type(module).forward.__module__) and not isinstance(
         module,
         (torch.nn.Sequential, torch.nn.parallel.DistributedDataParallel, torch.nn.DataParallel),

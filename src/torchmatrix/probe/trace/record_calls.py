@@ -14,6 +14,7 @@ from torchmatrix.probe.intercept.tensors import memory_of, version_of
 from torchmatrix.probe.trace.parts import Part, Parts, has_state, parts_of, parts_of_result
 from torchmatrix.probe.trace.recording import Recording, sharing
 from torchmatrix.probe.trace.scene import Scene
+from torchmatrix.probe.trace.wiring import Wiring, ids_of
 
 # What one window of steps may take. The follower holds the lines in memory. None is a time, or a
 # busy machine would compare fewer steps and come to another verdict.
@@ -57,6 +58,7 @@ class CallRecorder(Recording):
         self._line_bytes = 0
         self._reached, self._reached_at = 1, 0.0
         self._users: dict[int, list[tuple[int, str]]] = {}  # the calls that used each memory
+        self._wiring = Wiring()
 
     def is_open_at(self, step: int) -> bool:
         if self._starts and step >= self._starts[0]:
@@ -73,6 +75,11 @@ class CallRecorder(Recording):
             self._let_follower_reach(step)
         return self._is_open
 
+    def note_registration(self, call: Call, at: str | None) -> None:
+        with self._looking():
+            entry = {**self._wiring.of_registration(call, at), "after": self._calls}
+            self._line_bytes += self.record.add(entry)
+
     def before(self, call: Call, site: dict[str, Any]) -> _Begun:
         inputs = parts_of(call, is_before=True)
         self._calls += 1
@@ -82,7 +89,10 @@ class CallRecorder(Recording):
             "kind": call.kind,
             "inputs": {path: self._stored(part) for path, part in inputs.items()},
             "source": self.scene.sources.of_call(call),
+            "wiring": self._wiring.of_call(self._stack, inputs),
         }
+        if record["wiring"] and call.kind == "backward":
+            record["wiring"]["source"] = self.scene.sources.of_backward(call)
         tensors = {path: part.value for path, part in inputs.items() if torch.is_tensor(part.value)}
         return _Begun(record, inputs, {path: version_of(t) for path, t in tensors.items()})
 
@@ -92,7 +102,10 @@ class CallRecorder(Recording):
         effects = {} if error and call.kind == "constructor" else parts_of(call)
         if not has_state(call):
             effects = {p: part for p, part in effects.items() if p in edited or p not in versions}
-        effects.update({} if error else parts_of_result(call, result))
+        results = {} if error else parts_of_result(call, result)
+        effects.update(results)
+        if record["wiring"]:
+            record["wiring"]["made"] = ids_of(results)
         stored = {path: self._stored(part) for path, part in effects.items()}
         record["effects"] = {p: v for p, v in stored.items() if v != record["inputs"].get(p, ())}
         record["shares"] = sharing(inputs, effects)

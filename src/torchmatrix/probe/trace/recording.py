@@ -95,6 +95,9 @@ class Recording(ABC):
                 }
             )
 
+    def note_registration(self, call: Call, at: str | None) -> None:  # noqa: B027
+        """Of a hook. Only the leader keeps it."""
+
     def note_print(self, text: str) -> None:
         """So that a difference which no call explains still has a line."""
         if text.strip() and self._prints < _MOST_PRINTS:

@@ -5,6 +5,9 @@ It takes three turns, each of which waits for the one before: `python -m ...repl
 1. The older build runs the trials that the host's questions call for, and stores what they show.
 2. The newer build runs them and compares. For each that differs it runs the smaller forms.
 3. The older build runs those forms, and takes the first that still differs as the proof.
+
+For a hook, the older build runs excerpts of the program, and the newer one takes the first that
+differs.
 """
 
 from __future__ import annotations
@@ -24,8 +27,9 @@ import torch
 from torchmatrix.probe.intercept.tensors import plain
 from torchmatrix.probe.trace.differences import Mismatch, largest_of, mismatch, rounding_of
 from torchmatrix.probe.trace.heading import heading
+from torchmatrix.probe.trace.hook_scripts import HookScripts, registration_in
 from torchmatrix.probe.trace.record import Record, TensorFile
-from torchmatrix.probe.trace.shrinking import as_script, decorated, smaller_forms
+from torchmatrix.probe.trace.shrinking import as_script, decorated, holds_values, smaller_forms
 from torchmatrix.probe.trace.trials import Trial
 
 Shown = Dict[str, Any]
@@ -59,6 +63,9 @@ class Replay:
     def _try(self) -> Iterator[dict[str, Any]]:
         for number, question in enumerate(self._given):
             deadline = time.thread_time() + _SECONDS_PER_SEARCH
+            if "hooks" in question:
+                yield {"number": number, **question, "excerpts": self._try_hook(question, deadline)}
+                continue
             for trial, overwriter in _trials_for(
                 question, _records(self.folder, question["process"])
             ):
@@ -74,9 +81,35 @@ class Replay:
                 if time.thread_time() > deadline:
                     break
 
+    def _try_hook(self, question: dict[str, Any], deadline: float) -> list[tuple[str, Shown]]:
+        entries = Record(self.folder, question["process"]).read()
+        scripts = HookScripts(entries, question).shortest_first()
+        in_time = itertools.takewhile(lambda _: time.thread_time() < deadline, scripts)
+        return [(script, self._stored(_run(script, {}))) for script in in_time]
+
+    def _compare_hook(self, entry: dict[str, Any]) -> Iterator[dict[str, Any]]:
+        for script, stored in entry["excerpts"]:
+            old, new = self._loaded(stored), _run(script, {})
+            gaps = ((name, mismatch(old[name], new[name])) for name in old if name in new)
+            found = next(((name, gap) for name, gap in gaps if gap), None)
+            if found and _ERROR not in {**old, **new}:
+                is_own = holds_values(script)
+                call = registration_in(script)
+                yield {
+                    "number": entry["number"],
+                    "site": entry["site"],
+                    "shows": [found[0], *found[1][:3]],
+                    "script": as_script(script, heading(call, has_own_values=is_own)),
+                    "has_own_values": is_own,
+                }
+                return
+
     def _compare(self) -> Iterator[dict[str, Any]]:
         settled = set()
         for entry in self._given:
+            if "excerpts" in entry:
+                yield from self._compare_hook(entry)
+                continue
             trial, old = Trial(**entry["trial"]), self._loaded(entry["shown"])
             site = entry["number"], trial.record["call"], trial.record["at"]
             if site in settled:

@@ -61,6 +61,10 @@ def as_script(statements: str, heading: str) -> str:
     return "\n\n\n".join(blocks) + "\n"
 
 
+def holds_values(statements: str) -> bool:
+    return bool(_VALUES_IN_SOURCE.search(statements))
+
+
 def decorated(text: str, about: dict[str, Any], is_parameter: bool) -> str:
     """The source of a plain tensor, with the layout, the device and the flag that it had."""
     text += ".to_sparse(1)" if "layout" in about else ""
@@ -90,11 +94,11 @@ def smaller_forms(
             with contextlib.suppress(_TooLarge):
                 yield trial.statements(text_of, one_parameter=one_parameter)
 
-    patterns = {form for crop in crops for form in written(_patterned, crop)}
+    patterns = {form for crop in crops for form in written(patterned, crop)}
     likenesses = {form for crop in crops for form in written(_likeness_writer(arguments), crop)}
     own = {form for crop in crops for form in written(_own_if_small, crop)}
     own.update(written(_own, {}))
-    has_own_arguments = bool(_VALUES_IN_SOURCE.search(trial.statements(lambda path: "")))
+    has_own_arguments = holds_values(trial.statements(lambda path: ""))
     made_up = _to_try(patterns) + _to_try(likenesses - patterns)
     return [Form(form, has_own_arguments) for form in made_up] + [
         Form(form, has_own_arguments or form not in patterns)
@@ -109,7 +113,7 @@ def _to_try(forms: set[str]) -> list[str]:
 
 
 def _own_if_small(tensor: Any) -> str:
-    return _written_out(tensor) if tensor.numel() <= _MOST_WRITTEN_OUT else _patterned(tensor)
+    return _written_out(tensor) if tensor.numel() <= _MOST_WRITTEN_OUT else patterned(tensor)
 
 
 def _own(tensor: Any) -> str:
@@ -136,7 +140,7 @@ def _likeness_writer(arguments: list[float]) -> Callable[[Any], str]:
 
     def write(tensor: Any) -> str:
         if not 0 < tensor.numel() <= _MOST_IN_A_LIKENESS or tensor.is_complex():
-            return _patterned(tensor)
+            return patterned(tensor)
         values = list(map(stand_in, tensor.flatten().tolist()))
         return _written_out(torch.tensor(values, dtype=tensor.dtype).view(tensor.shape))
 
@@ -168,7 +172,7 @@ def _written_out(tensor: Any) -> str:
     return f"torch.tensor({numbers}{'' if is_usual else f', dtype={tensor.dtype}'})"
 
 
-def _patterned(tensor: Any) -> str:
+def patterned(tensor: Any) -> str:
     """Other numbers of the same shape, for a difference that does not depend on them."""
     if not tensor.is_floating_point():
         return f"torch.ones({list(tensor.shape)}, dtype={tensor.dtype})"

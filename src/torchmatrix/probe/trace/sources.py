@@ -70,6 +70,13 @@ class Sources:
             return None
         return source if len(str(source)) < _LONGEST else None
 
+    def of_backward(self, call: Call) -> dict[str, Any] | None:
+        """It cannot run alone, as it needs the calls that built its graph."""
+        name = f"torch.autograd.{call.name.rpartition('.')[2]}"
+        return self.of_call(
+            Call(name, "function", None, call.arguments, call.keywords, call.caller)
+        )
+
     def _of(self, call: Call, role: str | None) -> dict[str, Any]:
         if call.kind in ("backward", "hook", "compiled") or not call.name.startswith("torch."):
             raise _Opaque

@@ -110,7 +110,9 @@ def _method(tracer: Tracer, holder: type, call: Call) -> Any:
     if name == "__init__":
         call.name, call.kind = _torchs_class_name(call.owner), "constructor"
     elif name == "__call__":
-        call.name, call.kind = _public_name(type(call.owner)), "forward"
+        is_scripted = isinstance(call.owner, torch.jit.ScriptModule)
+        call.name = "torch.jit.ScriptModule" if is_scripted else _public_name(type(call.owner))
+        call.kind = "forward"
     else:
         call.name = f"{_class_name_for(holder, name, call.owner)}.{name}"
     with looking():
@@ -140,6 +142,10 @@ def _watch_functions(tracer: Tracer) -> None:
     for name in ("torch.Tensor.data", "torch.Tensor.data="):
         interceptor().watch(name, functools.partial(_data, tracer))
     _watch_makers(tracer)
+    for kind in (torch._C.ScriptFunction, torch._C.ScriptMethod):
+        scripted = functools.partial(_scripted, tracer)
+        watch = Watch(f"torch.jit.{kind.__name__}", scripted, "compiled", kind)
+        interceptor().watch_method(kind, "__call__", watch)
     if can_watch_indexing():
         indexing = functools.partial(_indexing, tracer)
         interceptor().watch("torch.Tensor.__getitem__", indexing, inside_torch=False)
@@ -168,6 +174,12 @@ def _maker(tracer: Tracer, call: Call) -> Any:
     if is_compiled() or call.is_torchs or (call.name == "torch.nn.Parameter" and is_plain):
         return call.run()
     return _make_as(tracer, call, call.arguments[1:])
+
+
+def _scripted(tracer: Tracer, call: Call) -> Any:
+    """A scripted module's `forward` is called by torch, and is heard as that of any module."""
+    is_left_out = is_compiled() or call.is_torchs
+    return call.run() if is_left_out else _make_as(tracer, call, call.arguments[1:])
 
 
 def _make_as(tracer: Tracer, call: Call, shown: tuple[Any, ...]) -> Any:

@@ -11,7 +11,7 @@ Writer = Callable[[str], str]
 
 _PARAMETER = re.compile(r"parameters\[(\d+)\]")
 _LAST_KEY = re.compile(r"(result.*)\[('[^']*')\]")
-_PLACEHOLDER = re.compile(r"«(.*?)»")
+PLACEHOLDER = re.compile(r"«(.*?)»")
 _SHOWN = {aspect: f"{{}}.{aspect}" for aspect in ("shape", "dtype", "layout", "requires_grad")}
 _SHOWN.update({"class": "type({}).__name__", "trainable": "{}.requires_grad"})
 
@@ -52,7 +52,7 @@ class Trial:
             lines += self._owner(only and only[0])
         lines += source["setup"]
         lines += self._effect() if self.question == "effect" else self._backward()
-        return _PLACEHOLDER.sub(lambda found: write(found[1]), "\n".join(lines))
+        return PLACEHOLDER.sub(lambda found: write(found[1]), "\n".join(lines))
 
     def _owner(self, only: str | None) -> Iterator[str]:
         source, inputs = self.record["source"], self.record["inputs"]

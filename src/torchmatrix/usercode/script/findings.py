@@ -60,7 +60,7 @@ def run_script(runner: ScriptRunner, selection: Selection) -> ScriptFindings:
     runner.engine.progress.note(
         f"{runner.script.name} will run {RUNS_PER_BUILD * builds} times {runner.workspace.where}, "
         f"with your rights: twice on {'each of ' if builds > 1 else ''}{count(builds, 'build')}."
-        + (" Where two builds differ, the trace runs it again." if runner.script.trace else "")
+        + (" The trace then runs it again." if runner.script.trace else "")
     )
     explanations: Explanations = {}
 

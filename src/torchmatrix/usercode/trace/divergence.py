@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from torchmatrix.changes.coverage import Omission
 from torchmatrix.corpus.edits import Edit
@@ -18,6 +19,15 @@ class Match:
     summary: str
     case: Case
     edits: Sequence[Edit]
+
+
+class Hooks(NamedTuple):
+    """What a reproducer must show of some hooks: their calls, or one of their arguments."""
+
+    hooks: list[str | None]  # the lines that register them
+    argument: str = ""
+    aspect: str = ""  # in which that differs
+    is_absent: bool = False  # one build does not pass it
 
 
 @dataclass
@@ -40,6 +50,7 @@ class Divergence:
     )
     origin: Site | None = None  # the earlier call that set it up
     match: Match | None = None
+    hooks: Hooks | None = None
 
     @property
     def sentence(self) -> str:

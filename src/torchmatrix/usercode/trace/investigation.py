@@ -1,5 +1,6 @@
 """From two runs that differ to their causes: record, follow, replay, and judge what is left."""
 
+import contextlib
 import functools
 import math
 from collections import defaultdict
@@ -18,7 +19,7 @@ from torchmatrix.usercode.trace.lab import Lab, beside
 from torchmatrix.usercode.trace.lockstep import ENDING, Blame, Lockstep
 from torchmatrix.usercode.trace.matching import add_causes, known_findings, once_per_cause
 from torchmatrix.usercode.trace.own_lines import branch_behind, error_in
-from torchmatrix.usercode.trace.proofs import Replayed, proven, replay
+from torchmatrix.usercode.trace.proofs import Replayed, prove_hooks, proven, replay
 from torchmatrix.usercode.trace.suspects import (
     BEYOND_A_BACKWARDS_ROUNDING,
     first_sign,
@@ -48,6 +49,8 @@ def investigate(lab: Lab, rules: Rules, old: ScriptRun, new: ScriptRun) -> Expla
                 explanation = _Inquiry(lockstep, is_alike).explanation()
                 add_causes(explanation.divergences, known)
             explanation.divergences = once_per_cause(explanation.divergences)
+            with contextlib.suppress(CannotMeasure):  # a hook is a cause without its reproducer
+                prove_hooks(lab, (old.build, new.build), folder, explanation.divergences)
             return explanation
         except CannotMeasure as error:
             what = f"the calls of {old.build.version} and {new.build.version}"
@@ -300,7 +303,8 @@ class _Inquiry:
 
 def _may_be_fused(report: CallReport) -> bool:
     """Compiled code adds up the rounding of many calls, and cannot be run alone."""
-    return report.kind == "compiled" and report.size <= BEYOND_A_BACKWARDS_ROUNDING
+    is_compiled = report.kind == "compiled" or report.call == "torch.jit.ScriptModule"
+    return is_compiled and report.size <= BEYOND_A_BACKWARDS_ROUNDING
 
 
 def _has_a_past(report: CallReport) -> bool:

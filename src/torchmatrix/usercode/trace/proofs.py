@@ -22,11 +22,11 @@ class Proof(msgspec.Struct):
     """A call that differs when it is run alone."""
 
     site: Site
-    question: str  # effect, gradient, second derivative, second backward or overwrite
-    path: str
     shows: tuple[str, str, str, str]  # what differs, in which aspect, and its two values
     script: str | None
-    overwriter: Site | None
+    question: str = "effect"  # or gradient, second derivative, second backward or overwrite
+    path: str = ""
+    overwriter: Site | None = None
     remark: str = ""  # on the input at the element that differs
     has_own_values: bool = False
 
@@ -59,13 +59,39 @@ def replay(
         }
         for same in reports
     ]
-    answers = [Replayed() for _ in reports]
+    return _ask(lab, builds, folder, questions)
+
+
+def prove_hooks(
+    lab: Lab, builds: tuple[Build, Build], folder: Path, divergences: Sequence[Divergence]
+) -> None:
+    """Give each hook that differs a reproducer, if the calls around it show that on their own."""
+    hooks = [(one, one.hooks) for one in divergences if one.hooks and not one.is_suspect]
+    questions = [
+        {
+            **asked._asdict(),
+            "site": msgspec.to_builtins(one.site),
+            "step": one.site.step,
+            "process": one.site.process,
+        }
+        for one, asked in hooks
+    ]
+    for (divergence, _), answer in zip(hooks, _ask(lab, builds, folder, questions), strict=True):
+        proven(divergence, *answer.proofs)
+
+
+def _ask(
+    lab: Lab, builds: tuple[Build, Build], folder: Path, questions: Sequence[dict[str, Any]]
+) -> list[Replayed]:
+    answers = [Replayed() for _ in questions]
+    for earlier in folder.glob("turn*"):
+        earlier.unlink()
     (folder / "turn0.json").write_text(json.dumps(questions))
     take_turns = _side_by_side if lab.is_shared else _one_by_one
     for entry in take_turns(lab, builds, folder) if questions else ():
         answer = answers[entry["number"]]
         if "site" in entry:
-            entry["site"]["process"] = reports[entry["number"]][0].process
+            entry["site"]["process"] = questions[entry["number"]]["process"]
             answer.proofs.append(msgspec.convert(entry, Proof))
         else:
             answer.agrees |= entry["agrees"]

@@ -9,7 +9,7 @@ import msgspec
 from torchmatrix.changes.sequences import first_difference
 from torchmatrix.probe.trace.moves import NODE_HOOK
 from torchmatrix.source.callbacks import registration_of
-from torchmatrix.usercode.trace.divergence import Divergence, show_call, show_place
+from torchmatrix.usercode.trace.divergence import Divergence, Hooks, show_call, show_place
 from torchmatrix.usercode.trace.events import CallReport, HookCall, Site
 from torchmatrix.usercode.trace.proofs import Proof
 
@@ -112,14 +112,14 @@ def of_hooks(
             before, now = (_fires(times[hook]) for times in counts)
             now = now.removeprefix("fires ") if counts[0][hook] else now
             what = f"the {hook} {on_each(before, now, versions)}"
-            yield Divergence(_site_of(call), _aspect_of(call, counts[0][hook]), what)
+            aspect = _aspect_of(call, counts[0][hook])
+            yield Divergence(_site_of(call), aspect, what, hooks=Hooks([call.at]))
     index = first_difference([call.hook for call in old], [call.hook for call in new])
     if counts[0] == counts[1] and index < len(old):
         one, other = old[index], new[index]
         order = f"fires before the {other.hook} ({other.at}) on {versions[0]}"
-        yield Divergence(
-            _site_of(one), "hook order", f"the {one.hook} {order}, and after it on {versions[1]}"
-        )
+        what = f"the {one.hook} {order}, and after it on {versions[1]}"
+        yield Divergence(_site_of(one), "hook order", what, hooks=Hooks([one.at, other.at]))
 
 
 def on_each(old: str, new: str, versions: tuple[str, str]) -> str:
@@ -131,9 +131,12 @@ def _of_arguments(hook: CallReport) -> Divergence:
     at = _registration(kind, hook.made_at or hook.at)
     site = Site(call=kind, at=at, step=hook.step, kind="hook", process=hook.process)
     subject = f"argument {ord(hook.path[0]) - ord('a') + 1}{hook.path[1:]}"
-    subject = subject if re.fullmatch(r"[a-h](\[.*)?", hook.path) else hook.path
+    values = hook.old, hook.new
     what = f"the {hook.call} is given other arguments"
-    return Divergence(site, "hook arguments", what, (hook.old, hook.new), subject)
+    if not re.fullmatch(r"[a-h](\[.*)?", hook.path):
+        return Divergence(site, "hook arguments", what, values, hook.path)
+    asked = Hooks([hook.made_at], hook.path, hook.aspect, "absent" in values)
+    return Divergence(site, "hook arguments", what, values, subject, hooks=asked)
 
 
 def _effect(report: CallReport) -> str:
