@@ -13,6 +13,7 @@ from torchmatrix.probe.check.marks import trigger, undetectable
 
 OPERATOR = ["torch.Tensor.__floordiv__"]
 FLOOR_DIVISION = [*op("floor_divide"), *OPERATOR]
+ROUNDING_DIVISION = [*FLOOR_DIVISION, "torch.Tensor.__ifloordiv__", "torch.Tensor.__rfloordiv__"]
 CLAMP = op("clamp", "clip", "clamp_min", "clamp_max")
 SETTING = "torch.Tensor.__setitem__"
 FLOAT16_LIMIT = 65504
@@ -28,10 +29,12 @@ def floor_division_is_used(call):
     return not call.is_torchs and "it divides a tensor with `//`"
 
 
-@trigger("floor-divide-floors", calls=FLOOR_DIVISION, cases=["floor-division-of-negatives"])
+@trigger("floor-divide-floors", calls=ROUNDING_DIVISION, cases=["floor-division-of-negatives"])
 def quotient_is_negative(call):
     """A quotient of `//` is negative, and not whole."""
     dividend, divisor = call.input, call.argument(1, "other")
+    if call.name.endswith("__rfloordiv__") and isinstance(divisor, (int, float)):
+        dividend, divisor = torch.full_like(dividend, divisor, dtype=torch.float32), dividend
     if torch.is_tensor(dividend) and (
         torch.is_tensor(divisor) or isinstance(divisor, (int, float))
     ):
