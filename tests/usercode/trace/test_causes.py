@@ -140,22 +140,6 @@ FIRST_LAYER = """
     layer(torch.tensor([[0.731, 0.732]])).tanh().sum().backward()
     os._exit(0)
     """
-SCRIPTED = """
-    import os, torch
-
-    class Bins(torch.nn.Module):
-        def forward(self, x):
-            return x // 2
-
-    def bins(x):
-        return x // 2
-
-    x = torch.tensor([-3.0, 1.0])
-    model, function = torch.jit.script(Bins()), torch.jit.script(bins)
-    print(model(x).tolist())
-    print(function(x).tolist(), flush=True)
-    os._exit(0)
-    """
 SUITE = """
     import torch
 
@@ -392,17 +376,6 @@ def test_a_hook_has_a_reproducer_that_differs_when_run_alone(oldest, newest, tmp
         for build in (oldest, newest)
     ]
     assert shown == ["hooks that fired []\n", "hooks that fired ['hook 1']\n"]
-
-
-@pytest.mark.slow
-def test_a_module_or_a_function_in_torchscript_is_one_call(oldest, newest, tmp_path):
-    run = traced("run", write(tmp_path / "train.py", SCRIPTED))
-    found = [change["divergence"] for change in run.report["changes"] if change["divergence"]]
-    assert [(one["call"], one["at"], one["suspect"]) for one in found] == [
-        ("torch.jit.ScriptModule", run.place_of("model(x)"), False),
-        ("torch.jit.ScriptFunction", run.place_of("function(x)"), False),
-    ]
-    assert run.report["coverage"]["full"]
 
 
 def test_a_caught_error_gets_its_cause_and_torchs_own_arguments_are_none(oldest, newest, tmp_path):

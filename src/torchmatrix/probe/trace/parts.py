@@ -122,9 +122,13 @@ def role_of(value: Any) -> str | None:
     return "scheduler" if is_scheduler else None
 
 
+def is_scripted(module: Any) -> bool:
+    return isinstance(module, getattr(torch.jit, "ScriptModule", ()))  # torch is removing it
+
+
 def is_layer(module: Any) -> bool:
     """Whether torch wrote all of this module's forward pass, or runs it as TorchScript."""
-    if isinstance(module, torch.jit.ScriptModule):
+    if is_scripted(module):
         return True
     return is_torchs(type(module).forward.__module__) and not isinstance(
         module,

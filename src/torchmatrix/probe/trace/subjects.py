@@ -20,6 +20,7 @@ from torchmatrix.probe.intercept.tensors import unseen
 from torchmatrix.probe.printing import PRINT_LISTENERS
 from torchmatrix.probe.trace.compiled import compile_watched
 from torchmatrix.probe.trace.hooks import as_hook, is_torchs_own_call, watch_registrations
+from torchmatrix.probe.trace.parts import is_scripted
 from torchmatrix.probe.trace.recording import looking
 from torchmatrix.probe.trace.tracer import Tracer
 
@@ -110,8 +111,8 @@ def _method(tracer: Tracer, holder: type, call: Call) -> Any:
     if name == "__init__":
         call.name, call.kind = _torchs_class_name(call.owner), "constructor"
     elif name == "__call__":
-        is_scripted = isinstance(call.owner, torch.jit.ScriptModule)
-        call.name = "torch.jit.ScriptModule" if is_scripted else _public_name(type(call.owner))
+        own_name = _public_name(type(call.owner))
+        call.name = "torch.jit.ScriptModule" if is_scripted(call.owner) else own_name
         call.kind = "forward"
     else:
         call.name = f"{_class_name_for(holder, name, call.owner)}.{name}"
@@ -142,7 +143,7 @@ def _watch_functions(tracer: Tracer) -> None:
     for name in ("torch.Tensor.data", "torch.Tensor.data="):
         interceptor().watch(name, functools.partial(_data, tracer))
     _watch_makers(tracer)
-    for kind in (torch._C.ScriptFunction, torch._C.ScriptMethod):
+    for kind in filter(None, map(vars(torch._C).get, ["ScriptFunction", "ScriptMethod"])):
         scripted = functools.partial(_scripted, tracer)
         watch = Watch(f"torch.jit.{kind.__name__}", scripted, "compiled", kind)
         interceptor().watch_method(kind, "__call__", watch)
