@@ -27,7 +27,7 @@ from torchmatrix.usercode.check.route import Route
 _OF_LIBRARIES = {"site-packages", "dist-packages"}
 _UNKNOWN_OBJECT = "The text does not show that this is torch's own."
 _ONLY_POSSIBLE = "The change is only possible here. A run that meets it gets an edit."
-_NO_RULE = "No case shows what to write instead, so no edit could be measured."
+_NO_RULE = "No rule has a measured edit for this use of torch."
 _OTHER_FORM = "No edit was measured on code of this form."
 
 
