@@ -64,6 +64,16 @@ def first_jump(old: Sequence[Block], new: Sequence[Block], start: int = 1) -> Ju
     return None
 
 
+def are_close(old: Sequence[Block], new: Sequence[Block]) -> bool:
+    """Whether no gap in any step is wide enough to be a jump in the loss."""
+    largest = dict.fromkeys(_LEAST, 0.0)
+    return (len(old) == len(new) and not first_jump(old, new)) and all(
+        _gap(one.values[name], other.values[name], largest, name) <= _LEAST["loss"]
+        for one, other in _pairs(old, new, 1)
+        for name in _LEAST
+    )
+
+
 def first_other_pattern(old: Sequence[Block], new: Sequence[Block], start: int = 1) -> Jump | None:
     """The first block with other events that follows one with the same. It may do no harm."""
     for (was, was_too), (one, other) in pairwise(_pairs(old, new, start)):

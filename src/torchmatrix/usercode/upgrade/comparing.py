@@ -97,7 +97,7 @@ class Comparison:
             coverage.holes.append(Omission("the tests", "none of them ran"))
         elif not (self.has_calls and self.old.steps):
             coverage.holes.append(Omission("torch", "the run computes nothing with it"))
-        elif self.explanation and not self.explanation.is_whole and not coverage.holes:
+        elif self.explanation and not (self.explanation.is_whole or coverage.holes):
             reason = "it is not shown that nothing else differs"
             coverage.holes.append(Omission("the rest of the calls", reason))
         if self.bench.is_suite:

@@ -7,6 +7,8 @@ from torchmatrix.builds.build import Build
 from torchmatrix.changes.coverage import Omission
 from torchmatrix.usercode.check.fixing.patches import patch_of
 from torchmatrix.usercode.runs.comparison import ends_alike
+from torchmatrix.usercode.runs.script_run import STREAMS
+from torchmatrix.usercode.runs.steps import are_close, has_steps
 from torchmatrix.usercode.trace.divergence import Divergence
 from torchmatrix.usercode.upgrade.bench import Bench
 from torchmatrix.usercode.upgrade.choices import Choice, is_still_shown
@@ -78,7 +80,8 @@ class Prover:
         plain = plainly(bench, original, edited)
         if self._priced and _only_prints_less(plain):
             return None
-        return self._compare(original, edited) if ends_alike(plain.old, plain.new) else plain
+        is_evident = not ends_alike(plain.old, plain.new) or _gives_the_same(plain)
+        return plain if is_evident else self._compare(original, edited)
 
     def _compare(self, old: Build, new: Build) -> Comparison:
         if (old, new) not in self._made:
@@ -97,6 +100,19 @@ def _shows(choice: Choice, divergence: Divergence, draft: Draft, base: Draft) ->
     places = [*(site.at for site in sites), *divergence.also_at]
     lines = [draft.line_in(base, line) for line in map(line_at, places) if line]
     return is_still_shown(choice, divergence, lines)
+
+
+def _gives_the_same(plain: Comparison) -> bool:
+    """The trace is asked only in doubt, since an edit makes other calls on purpose."""
+    old, new, rules = plain.old, plain.new, plain.rules
+    has_output = any(rules.lines(old, stream) for stream in STREAMS) or bool(old.files)
+    return (
+        (has_steps(old.steps) or (has_output and not plain.bench.is_suite))
+        and all(rules.lines(old, stream) == rules.lines(new, stream) for stream in STREAMS)
+        and not rules.prints_otherwise(old, new)
+        and old.steps.keys() == new.steps.keys()
+        and all(are_close(blocks, new.steps[process]) for process, blocks in old.steps.items())
+    )
 
 
 def _only_prints_less(plain: Comparison) -> bool:

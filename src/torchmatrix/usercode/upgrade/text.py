@@ -134,12 +134,11 @@ def _what_agrees(comparison: Comparison, old: str) -> str:
     lasts = [blocks[-1] for blocks in comparison.old.steps.values() if blocks]
     totals = [block.totals for block in lasts]
     steps = max((one.get("step") or one.get("backward", 0) for one in totals), default=0)
-    rounding = ", up to rounding" if comparison.explanation else ""
     if comparison.bench.is_suite:
         tests = count(comparison.tests_passed, "passing test")
-        return f"the outcomes and the numbers of {old}, in {tests}{rounding}"
+        return f"the outcomes and the numbers of {old}, in {tests}, up to rounding"
     if not steps:
-        return f"the results of {old}{rounding}"
+        return f"the results of {old}, up to rounding"
     extent = "the first" if any(block.is_stopped for block in lasts) else "all"
     span = f"{extent} {steps} steps" if steps > 1 else "1 step"
-    return f"the losses, gradients, weights and output of {old}, for {span}{rounding}"
+    return f"the losses, gradients, weights and output of {old}, for {span}, up to rounding"
