@@ -49,7 +49,7 @@ def settled(lines, monkeypatch, *, are_guesses=False):
         for word in words.split():
             rewrite = Rewrite(0, (Splice(2 * index, 2 * index + 1, (word,)),))
             candidate = Candidate(document, (rewrite,), "", "")
-            options.append(Option(None, candidate, word, [{(path, 0, index + 1)}]))
+            options.append(Option(None, candidate, word, [{(path, 0, index + 1)}], ""))
         choices.append(Choice(options, (), divergence_at(index + 1) if are_guesses else None))
     bench = SimpleNamespace(old=0, new=1, side=lambda _, draft: draft, measure_sides=lambda *_: 0)
     _, holes = MadeUpProver(bench).settle(Draft(), choices, lambda _: None)

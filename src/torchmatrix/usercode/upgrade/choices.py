@@ -30,6 +30,7 @@ class Option:
     candidate: Candidate
     text: str
     statements: Sequence[Collection[Line]]
+    at: str  # the first line that it alters
 
     def has_run(self, usage: Usage) -> bool:
         return all(
@@ -90,7 +91,7 @@ class Chooser:
         ]
         if not wanted:
             return f"Its edit is unsafe. {fix.candidates[0].risk}"
-        options = [Option(finding, one, one.text, _statements(one, finding)) for one in wanted]
+        options = [_option(finding, candidate) for candidate in wanted]
         return Choice(options, (finding.case, finding.at.rpartition(":")[0], source_at(finding.at)))
 
     def for_divergence(self, divergence: Divergence) -> Iterator[Choice]:
@@ -140,7 +141,7 @@ def is_still_shown(choice: Choice, divergence: Divergence, lines: Collection[Lin
     return match.cause == option.finding.case if match else not is_draw(divergence)
 
 
-def _statements(candidate: Candidate, finding: Finding) -> list[set[Line]]:
+def _option(finding: Finding, candidate: Candidate) -> Option:
     """What adds lines between two statements goes by the finding's own."""
     document, starts = candidate.document, set()
     for rewrite in candidate.rewrites:
@@ -149,7 +150,12 @@ def _statements(candidate: Candidate, finding: Finding) -> list[set[Line]]:
             before = part.text[: splice.start].encode() + b"."
             if splice.start < splice.end or part.indent_before(splice.start) is None:
                 starts.add((document.path, cell, len(before.splitlines())))
-    return [_statement_of(*line) for line in starts or filter(None, [line_at(finding.at)])]
+    own = line_at(finding.at)
+    assert own
+    lines = sorted(starts) or [own]
+    first = next((line for line in lines if line[:2] == own[:2]), own)
+    at = f"{finding.at.rpartition(':')[0]}:{first[2]}"
+    return Option(finding, candidate, candidate.text, [_statement_of(*line) for line in lines], at)
 
 
 def _statement_of(path: Path, cell: int, number: int) -> set[Line]:

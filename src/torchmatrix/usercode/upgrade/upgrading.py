@@ -170,7 +170,7 @@ class Upgrade:
     def _edit(self, option: Option, base: Draft) -> Edit:
         finding, candidate = option.finding, option.candidate
         return Edit(
-            self._as_today(finding.at, base),
+            self._as_today(option.at, base),
             finding.case,
             option.text,
             candidate.risk,
