@@ -48,13 +48,13 @@ def settled(lines, monkeypatch, *, are_guesses=False):
         options = []
         for word in words.split():
             rewrite = Rewrite(0, (Splice(2 * index, 2 * index + 1, (word,)),))
-            candidate = Candidate(document, (rewrite,), "", "")
-            options.append(Option(None, candidate, word, [{(path, 0, index + 1)}], ""))
+            candidate = Candidate(document, (rewrite,), "", "", word)
+            options.append(Option(None, candidate, [{(path, 0, index + 1)}], ""))
         choices.append(Choice(options, (), divergence_at(index + 1) if are_guesses else None))
     bench = SimpleNamespace(old=0, new=1, side=lambda _, draft: draft, measure_sides=lambda *_: 0)
     _, holes = MadeUpProver(bench).settle(Draft(), choices, lambda _: None)
     assert not holes
-    withdrawn = [option.text for choice in choices for option, _ in choice.refused]
+    withdrawn = [option.candidate.text for choice in choices for option, _ in choice.refused]
     return words_of(drafted(Draft(), choices)), withdrawn
 
 

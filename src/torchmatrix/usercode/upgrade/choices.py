@@ -28,7 +28,6 @@ class Option:
 
     finding: Finding
     candidate: Candidate
-    text: str
     statements: Sequence[Collection[Line]]
     at: str  # the first line that it alters
 
@@ -155,7 +154,7 @@ def _option(finding: Finding, candidate: Candidate) -> Option:
     lines = sorted(starts) or [own]
     first = next((line for line in lines if line[:2] == own[:2]), own)
     at = f"{finding.at.rpartition(':')[0]}:{first[2]}"
-    return Option(finding, candidate, candidate.text, [_statement_of(*line) for line in lines], at)
+    return Option(finding, candidate, [_statement_of(*line) for line in lines], at)
 
 
 def _statement_of(path: Path, cell: int, number: int) -> set[Line]:

@@ -172,7 +172,7 @@ class Upgrade:
         return Edit(
             self._as_today(option.at, base),
             finding.case,
-            option.text,
+            candidate.text,
             candidate.risk,
             candidate.price,
             "" if option.has_run(self._usage) else _DID_NOT_RUN,
