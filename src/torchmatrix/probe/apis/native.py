@@ -18,6 +18,7 @@ import torch
 _TEXT = re.compile(rb"\(([\x20-\x7e]*)\)(\|deprecated|\|hidden)?\0")
 _PARAMETER = re.compile(r"\*|([\w:?*<>\[\]]+) (\w+)(=.+)?")
 _TOO_MANY = [None] * 40
+_CUT_AT = 1023  # up to 2.8 a complaint ends there, even if overloads are left
 
 
 class _Overload(NamedTuple):
@@ -76,6 +77,8 @@ def native_signatures(function: Any) -> list[str] | None:
         own = [one for one in candidates if not one.is_hidden and one.names in listed]
         if any(names not in [one.names for one in own] for names in listed):
             return None
+        if len(complaint) == _CUT_AT:
+            own += _akin(own, candidates)
     else:
         own = _only_overload(function, complaint, candidates)
     if not own:
@@ -84,6 +87,18 @@ def native_signatures(function: Any) -> list[str] | None:
     own += [one for one in candidates if one.is_hidden and ("input" in one.names) == has_input]
     spread = (f"*{' '.join([o.names[0], *o.parameters[2:]])}" for o in own if o.takes_sizes)
     return [*sorted({one.text for one in own}), *sorted(set(spread))]
+
+
+def _akin(own: list[_Overload], candidates: set[_Overload]) -> list[_Overload]:
+    """Those that share a parameter, and like them belong to a function or to a method."""
+    names = {name for one in own for name in one.names} - {"*"}
+    return [
+        one
+        for one in candidates
+        if not one.is_hidden
+        and names.intersection(one.names)
+        and ("input" in one.names) == ("input" in names)
+    ]
 
 
 def _only_overload(function: Any, complaint: str, candidates: set[_Overload]) -> list[_Overload]:
