@@ -44,8 +44,12 @@ def edit(line):
     SCRIPT.write_text(original.replace("optimizer.zero_grad()", line.strip()))
 
 
-def test_the_readme():
-    run(blocks("README.md", "console")[0])
+@pytest.mark.parametrize("step", [0, 1, 2, pytest.param(3, marks=pytest.mark.slow)])
+def test_the_readme(step, monkeypatch):
+    monkeypatch.chdir("examples/old_project")
+    Path("requirements.txt").write_text(f"torch=={OLDEST}\n")
+    block = blocks("README.md", "console")[0].split("$ torchmatrix ")[1:][step]
+    run(re.sub(r"--to 2.16(.*?) +#.*", rf"--to {NEWEST} --offline\1", block))
 
 
 def test_before_i_upgrade():
