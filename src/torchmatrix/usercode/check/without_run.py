@@ -3,7 +3,7 @@
 import contextlib
 import os
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from torchmatrix.corpus.firings import Firing
 from torchmatrix.corpus.rules.book import Rules, load_rules
 from torchmatrix.display.live import LiveProgress
 from torchmatrix.errors import BadRequest
-from torchmatrix.text import count
+from torchmatrix.text import at_most, count
 from torchmatrix.usercode.check.accepting import check_comments
 from torchmatrix.usercode.check.between import finding_between
 from torchmatrix.usercode.check.declarable import declarable_range
@@ -28,6 +28,7 @@ from torchmatrix.usercode.check.scan.files import (
     SUFFIXES,
     Listing,
     is_excluded,
+    is_script,
     list_folders,
     shown,
 )
@@ -35,6 +36,8 @@ from torchmatrix.usercode.check.scan.findings import findings_in, holes_in, way_
 from torchmatrix.usercode.check.scan.reading import Scanned
 from torchmatrix.usercode.check.scan.scanning import reader_for, scan
 from torchmatrix.usercode.check.settings import Settings
+
+_MOST_NAMED = 2
 
 
 @dataclass
@@ -68,6 +71,7 @@ class CheckWithoutRun:
             files=scanned.read,
         )
         findings.add(findings_in(scanned, rules))
+        findings.notes += [f"Not read: {one}." for one in _passed_over(listing)]
         if named_saved or listing.saved:
             self._add_saved(findings, named_saved, listing)
         if folders and scanned.read:
@@ -83,7 +87,7 @@ class CheckWithoutRun:
         for file in files:
             if not file.is_file():
                 raise BadRequest(f"{shown(file)} does not exist; give a folder or a file")
-            if file.suffix.lower() not in SUFFIXES and not _is_script(file):
+            if file.suffix.lower() not in SUFFIXES and not is_script(file):
                 raise BadRequest(
                     f"{shown(file)} is no Python file, notebook or saved file; give its folder"
                 )
@@ -167,10 +171,11 @@ class CheckWithoutRun:
         return declarable_range(sorted(self.route.targets, key=Version), failing) or ""
 
 
-def _is_script(file: Path) -> bool:
-    try:
-        with file.open("rb") as content:
-            first = content.readline(200)
-    except OSError as error:
-        raise BadRequest(f"cannot read {shown(file)}: {error.strerror}") from None
-    return first.startswith(b"#!") and b"python" in first
+def _passed_over(listing: Listing) -> Iterator[Omission]:
+    def first_of(files: Sequence[Path]) -> str:
+        return ", ".join(at_most(list(map(shown, sorted(files))), _MOST_NAMED))
+
+    if listing.ignored:
+        yield Omission(first_of(listing.ignored), "git ignores them; name a folder to read it")
+    if listing.extensions:
+        yield Omission(first_of(listing.extensions), "torch's C++ interface was not measured")

@@ -1,7 +1,9 @@
 """The files of a project that are to be read."""
 
 import ast
+import contextlib
 import os
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,7 +19,10 @@ from torchmatrix.source.trees import nodes_of, parent_of, parsed
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
-SUFFIXES = (".py", ".ipynb")
+SUFFIXES = (".py", ".pyw", ".ipynb")
+_OF_CPP = (".cpp", ".cc", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".hip", ".mm")
+_INCLUDES_TORCH = re.compile(rb'(?m)^\s*#\s*include\s*[<"](?:torch|ATen|c10|TH|THC)/')
+_HOLD_SCRIPTS = ("bin", "scripts", "tools")
 _COPIES = {".ipynb_checkpoints", ".eggs", "__pypackages__", "dist-packages", ".svn", ".pixi"}
 
 Patterns = tuple[Path, "GitIgnoreSpec"]  # with the folder that they start from
@@ -30,6 +35,8 @@ class Listing:
     sources: list[Path] = field(default_factory=list)
     saved: list[Path] = field(default_factory=list)
     unlisted: list[Path] = field(default_factory=list)  # folders that cannot be read
+    ignored: list[Path] = field(default_factory=list)  # sources that git does not keep
+    extensions: list[Path] = field(default_factory=list)  # C++ that includes torch's headers
     excluded: int = 0
 
 
@@ -82,21 +89,33 @@ def list_folders(
             ignored = ignored if is_hidden else [*ignored, *_ignore_file(folder, ".gitignore")]
             for entry in entries:
                 is_folder = _is_folder(entry, top)
-                is_source = not is_folder and entry.name.endswith(SUFFIXES)
-                if not (is_folder or is_source or may_be_saved(entry.name)):
+                is_source = not is_folder and _is_source(entry, is_hidden)
+                is_cpp = not is_hidden and entry.name.endswith(_OF_CPP)
+                if not (is_folder or is_source or is_cpp or may_be_saved(entry.name)):
                     continue
                 if is_matched(path := Path(entry.path), excluded, is_folder=is_folder):
                     listing.excluded += 1
                 elif is_folder:
                     hides = is_hidden or is_matched(path, ignored, is_folder=True)
                     pending.append((path, ignored, hides))
+                elif is_cpp:
+                    listing.extensions += [path] if _INCLUDES_TORCH.search(_head(path)) else []
                 elif not is_source:
                     listing.saved.append(path)
-                elif not (is_hidden or is_matched(path, ignored) or entry.name.startswith("._")):
+                elif is_hidden or is_matched(path, ignored):
+                    listing.ignored.append(path)
+                else:
                     listing.sources.append(path)
-    listing.sources = _once_each(listing.sources)
+    tracked = _tracked(listing.ignored)
+    listing.ignored = sorted(set(listing.ignored) - tracked)
+    listing.sources = _once_each([*listing.sources, *tracked])
     listing.saved = _once_each(listing.saved)
     return listing
+
+
+def is_script(file: Path) -> bool:
+    first = _head(file, 200).partition(b"\n")[0]
+    return first.startswith(b"#!") and b"python" in first
 
 
 def with_what_they_import(files: Iterable[Path]) -> list[Path]:
@@ -124,6 +143,44 @@ def shown(path: Path | str) -> str:
         return str(path)
 
 
+def _is_source(entry: os.DirEntry[str], is_hidden: bool) -> bool:
+    """A file with no suffix is opened only where a script is likely, since data can be vast."""
+    if "." in entry.name or is_hidden:
+        return entry.name.lower().endswith(SUFFIXES) and not entry.name.startswith("._")
+    path = Path(entry.path)
+    return (path.parent.name in _HOLD_SCRIPTS or os.access(path, os.X_OK)) and is_script(path)
+
+
+def _head(file: Path, size: int = 8000) -> bytes:
+    with contextlib.suppress(OSError):
+        if file.is_file():  # reading a pipe would never end
+            with file.open("rb") as content:
+                return content.read(size)
+    return b""
+
+
+def _tracked(ignored: Sequence[Path]) -> set[Path]:
+    """Git keeps a file that was added before its pattern, or by force."""
+    roots = set(filter(None, map(_repository_of, {file.parent for file in ignored})))
+    return {file for root in roots for file in _ignored_in_index(root)}.intersection(ignored)
+
+
+def _ignored_in_index(root: Path) -> list[Path]:
+    import subprocess  # most checks need none
+
+    # A repository's own settings could name a program as its monitor.
+    command = ["git", "-c", "core.fsmonitor=", "ls-files", "-zci", "--exclude-standard"]
+    try:
+        listed = subprocess.run(command, cwd=root, capture_output=True, check=True, timeout=30)
+    except (OSError, subprocess.SubprocessError):
+        return []
+    return [root / os.fsdecode(name) for name in listed.stdout.split(b"\0") if name]
+
+
+def _repository_of(folder: Path) -> Path | None:
+    return next((one for one in (folder, *folder.parents) if (one / ".git").exists()), None)
+
+
 def _is_folder(entry: os.DirEntry[str], top: Path) -> bool:
     """A link is followed only out of the project, and only to a package: data can be vast."""
     try:
@@ -143,8 +200,7 @@ def _once_each(files: list[Path]) -> list[Path]:
 
 
 def _ignored_from_above(folder: Path) -> list[Patterns]:
-    around = [folder, *folder.parents]
-    root = next((one for one in around if (one / ".git").exists()), None)
+    around, root = [folder, *folder.parents], _repository_of(folder)
     above = reversed(around[1 : around.index(root) + 1]) if root else ()
     private = _ignore_file(root, ".git/info/exclude") if root else []
     return [*private, *(found for one in above for found in _ignore_file(one, ".gitignore"))]
