@@ -73,12 +73,16 @@ def _is_open(node: ast.AST, evaluation: Evaluation) -> bool:
                 return is_of_torch and any(_stops(one.body[-1]) for one in handlers)
         return False
 
+    def may_be_passed(attempt: ast.Try) -> bool:
+        first = attempt.body[0]
+        is_entered = len(attempt.handlers) == 1 and is_caught(first, "ImportError")
+        is_entered &= isinstance(first, ast.Import | ast.ImportFrom) and evaluation.fails(first)
+        return not is_entered and any(map(_takes_from_torch, attempt.body))
+
     for child, parent in itertools.pairwise(ancestry(node)):
         if any(is_unsettled(test) for test, _ in tests_for(child, parent)):
             return True
-        if isinstance(parent, ast.ExceptHandler) and any(
-            map(_takes_from_torch, vars(parent_of(parent))["body"])
-        ):
+        if isinstance(parent, ast.Try) and child in parent.handlers and may_be_passed(parent):
             return True
         marks = () if child in (marks := getattr(parent, "decorator_list", ())) else marks
         if any(map(may_skip, marks)) or any(map(may_stop, statements_before(child, parent))):

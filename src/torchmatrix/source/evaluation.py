@@ -33,7 +33,7 @@ Locals = Mapping[str, Any]
 _MOST_STEPS = 5000  # for one test, through all the helpers that it calls
 _MOST_BINDINGS = 12
 _OF_METADATA = ("importlib.metadata.version", "importlib_metadata.version")
-_VERSIONS = ("torch.__version__", "torch.version.__version__")
+VERSIONS = ("torch.__version__", "torch.version.__version__")
 
 
 @dataclass(frozen=True)
@@ -75,11 +75,15 @@ class Evaluation:
                 if child in parent.handlers and all(results) and self._answers > before:
                     return True
                 tried = parent.body if child in parent.orelse else earlier
-                if any(self._works(statement) is False for statement in tried):
+                if any(map(self.fails, tried)):
                     return True
             if any(isinstance(one, ast.If) and self._leaves(one) for one in earlier):
                 return True
         return False
+
+    def fails(self, statement: ast.stmt) -> bool:
+        """Whether it imports or names something that the target is known to lack."""
+        return self._works(statement) is False
 
     def chosen_name(self, node: ast.AST) -> str | None:
         """What the node stands for, if that depends on the target."""
@@ -139,7 +143,7 @@ class Evaluation:
 
     def _has(self, name: str) -> bool:
         self._questions += 1
-        if (known := name == "torch" or name in _VERSIONS or self._target.has(name)) is None:
+        if (known := name == "torch" or name in VERSIONS or self._target.has(name)) is None:
             raise Unknown
         self._answers += 1
         return known
@@ -249,7 +253,7 @@ class Evaluation:
         if name in ("typing.TYPE_CHECKING", "typing_extensions.TYPE_CHECKING"):
             self._has("torch")
             return False
-        if name not in (*_VERSIONS, "the distribution of torch.version"):
+        if name not in (*VERSIONS, "the distribution of torch.version"):
             return Named(name)
         self._has("torch")
         version = self._target.version

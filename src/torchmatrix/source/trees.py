@@ -1,6 +1,7 @@
 """The syntax tree of a file or a cell, in which each node knows its parent."""
 
 import ast
+import contextlib
 import re
 import sys
 import warnings
@@ -17,7 +18,7 @@ Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 Node = TypeVar("Node", bound=ast.AST)
 
 _OUR_NAME = "torchmatrix"
-_MOST_KEPT = 1_200_000  # characters of source. A tree takes about 60 bytes for each
+_MOST_KEPT = 170_000  # nodes, of about 430 bytes each
 _HOLD_NO_NODE = {"ctx", "op", "ops", "id", "attr", "arg", "asname", "type_comment", "type_ignores"}
 _FIELDS = {
     kind: () if kind is ast.Constant else tuple(f for f in kind._fields if f not in _HOLD_NO_NODE)
@@ -63,7 +64,17 @@ _kept: OrderedDict[Path, Parsed] = OrderedDict()
 _dropped: deque[Parsed] = deque(maxlen=64)
 
 
-def free_dropped_trees() -> None:
+@contextlib.contextmanager
+def parsed_in_passing(path: Path) -> Iterator[Parsed]:
+    """For a walk over many files, which must not push out the few that all others import."""
+    was_kept = path in _kept
+    yield parsed(path)
+    if not was_kept and path in _kept:
+        _dropped.append(_kept.pop(path))
+    _free_dropped_trees()
+
+
+def _free_dropped_trees() -> None:
     """Take apart those that are no longer kept. The caller must know that none is in use.
 
     Their links are cycles, and the garbage collector would take longer than all else in a scan.
@@ -89,12 +100,21 @@ def nodes_of(tree: ast.AST, kind: type[Node]) -> list[Node]:
 
 def spelt(tree: ast.AST, kind: type[ast.Name | ast.Attribute], word: str) -> list[ast.expr]:
     """All the variables of this name in the file or notebook, or all the attributes."""
-    known = vars(root_of(tree)).setdefault("by_word", {})
+    return list(_by_word(tree, kind).get(word, ()))
+
+
+def words_in(tree: ast.AST) -> list[str]:
+    """The names of all its variables and attributes."""
+    return [*_by_word(tree, ast.Name), *_by_word(tree, ast.Attribute)]
+
+
+def _by_word(tree: ast.AST, kind: type[ast.Name | ast.Attribute]) -> dict[str, list[ast.expr]]:
+    known: dict[type, dict[str, list[ast.expr]]] = vars(root_of(tree)).setdefault("by_word", {})
     if kind not in known:
         known[kind] = defaultdict(list)
         for node in nodes_of(tree, kind):
             known[kind][node.id if isinstance(node, ast.Name) else node.attr].append(node)
-    return list(known[kind].get(word, ()))
+    return known[kind]
 
 
 def parent_of(node: ast.AST | None) -> ast.AST | None:
@@ -155,7 +175,7 @@ def parsed_module(text: str, path: Path) -> Parsed:
     tree = _parse(text)
     if isinstance(tree, str):
         return Parsed(None, {str(path): tree}, 100)
-    return Parsed(_link(tree, path), {}, len(text) + 1000, _OUR_NAME in text.lower())
+    return Parsed(_link(tree, path), {}, _size_of(tree), _OUR_NAME in text.lower())
 
 
 def _notebook(path: Path) -> Parsed:
@@ -180,7 +200,12 @@ def parsed_cells(texts: list[str], path: Path) -> Parsed:
             vars(tree)["cell"], cells[number] = number, tree
     root = _link(ast.Module(list(cells.values()), []), path)  # type: ignore[arg-type]
     vars(root)["cells"] = cells
-    return Parsed(root, faults, sum(map(len, texts)) + 1000, _OUR_NAME in "".join(texts).lower())
+    return Parsed(root, faults, _size_of(root), _OUR_NAME in "".join(texts).lower())
+
+
+def _size_of(root: ast.Module) -> int:
+    """Even the least tree counts for something, so that not too many are kept."""
+    return sum(map(len, vars(root)["by_kind"].values())) + 100
 
 
 def without_magics(text: str) -> str:

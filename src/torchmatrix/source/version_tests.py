@@ -8,15 +8,24 @@ from typing import Any, NamedTuple
 
 from packaging.version import Version
 
-from torchmatrix.source.evaluation import NO_VALUE, Evaluation, Target
-from torchmatrix.source.names import origin_of
+from torchmatrix.source.evaluation import NO_VALUE, VERSIONS, Evaluation, Target
+from torchmatrix.source.names import bindings_of, full_name, origin_of
 from torchmatrix.source.text import lines_of
-from torchmatrix.source.trees import file_of, nodes_of, parent_of, spelt
+from torchmatrix.source.trees import (
+    body_around,
+    file_of,
+    nodes_of,
+    parent_of,
+    root_of,
+    spelt,
+    words_in,
+)
 from torchmatrix.source.values import OPERATORS, Unknown
 
 # No other number in a test is likely to be one of these, so a value shows which parts it holds.
 _MAJOR, _MINOR = 7, 23
 _ORDERING = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
+_ABOUT_A_VERSION = re.compile(r"(?i)version|(?:\b|_)v(?:er)?(?:\b|_)|major|minor")
 _WRITTEN = re.compile(r"(\d)(?:\.(\d+))?(?:\.\d*)?")
 
 
@@ -28,9 +37,48 @@ class Mistake(NamedTuple):
 def version_tests(tree: ast.AST) -> Iterator[ast.expr]:
     """The comparisons and conversions whose value comes from torch's version."""
     calls = [*spelt(tree, ast.Attribute, "startswith"), *spelt(tree, ast.Name, "float")]
+    # To follow each local variable of each file would take a tenth of a scan.
+    has_word = any(map(_ABOUT_A_VERSION.search, words_in(tree)))
     for node in [*nodes_of(tree, ast.Compare), *map(parent_of, calls)]:
-        if isinstance(node, ast.Compare | ast.Call) and any(map(_is_from_version, _sides(node))):
-            yield node
+        if isinstance(node, ast.Compare | ast.Call):
+            sides = (one for one in _sides(node) if has_word or not _is_local(one))
+            if any(map(_is_from_version, sides)):
+                yield node
+
+
+def _is_local(node: ast.AST) -> bool:
+    while isinstance(node, ast.Attribute | ast.Subscript | ast.Call | ast.BinOp):
+        node = vars(node)[node._fields[0]]
+    bindings = bindings_of(node) if isinstance(node, ast.Name) else []
+    return any(
+        type(one) is ast.Name and body_around(one) is not root_of(one) for one in bindings[:1]
+    )
+
+
+def refusals(tree: ast.AST) -> Iterator[ast.If | ast.Assert]:
+    """The statements that may stop a program for the version that their file reads."""
+    if any(full_name(one) in VERSIONS for one in spelt(tree, ast.Attribute, "__version__")):
+        yield from nodes_of(tree, ast.Assert)
+        yield from (one for one in nodes_of(tree, ast.If) if _ends([*one.body, *one.orelse]))
+
+
+def refuses(statement: ast.If | ast.Assert, release: str) -> bool:
+    evaluation = Evaluation(Target(release))
+    if (truth := evaluation.truth(statement.test)) is None or evaluation.is_skipped(statement):
+        return False
+    if isinstance(statement, ast.Assert):
+        return not truth
+    return _ends(statement.body if truth else statement.orelse)
+
+
+def _ends(block: list[ast.stmt]) -> bool:
+    calls = (
+        one.value.func
+        for one in block
+        if isinstance(one, ast.Expr) and isinstance(one.value, ast.Call)
+    )
+    exits = any(full_name(one) in ("sys.exit", "exit") for one in calls)
+    return exits or any(isinstance(one, ast.Raise) for one in block)
 
 
 def mistake_in(test: ast.expr, release: str, start: str | None) -> Mistake | None:

@@ -70,16 +70,18 @@ def closing(findings: CheckFindings, *, is_listed: bool = True) -> str:
     possible = sum(one.certainty is Certainty.POSSIBLE for one in found)
     if found:
         files = len({_file_of(one) for one in found})
-        sentences = [
-            f"{len(found) - possible} certain, {possible} possible, in {count(files, 'file')}."
-        ]
+        certain, warnings = (len(listed) for _, listed in sections(findings)[:2])
+        warned = f" {count(warnings, 'new warning')}," if warnings else ""
+        sentences = [f"{certain} certain,{warned} {possible} possible, in {count(files, 'file')}."]
     elif findings.coverage.is_full:
         but = " but what is accepted" if findings.accepted else ""
-        sentences = [f"Nothing{but} was found {route.words}."]
+        sentences = [f"Nothing{' new' * bool(findings.behind)}{but} was found {route.words}."]
     else:
         sentences = [
             "The check is incomplete." if findings.coverage.compared else "Nothing was checked."
         ]
+    if behind := len(findings.behind):
+        sentences.append(f"Failing already on {route.start}: {count(behind, 'finding')}.")
     if found and (holes := len(set(findings.coverage.holes))):
         sentences.append(f"{count(holes, 'part')} could not be checked.")
     if findings.declarable is not None:
@@ -93,7 +95,7 @@ def closing(findings: CheckFindings, *, is_listed: bool = True) -> str:
         sentences.append(f"{count(len(findings.accepted), 'finding')} accepted.")
     if not route.today and findings.files:
         sentences.append(
-            "Only failures were looked for: `--from RELEASE` adds what changes silently."
+            "Only what can fail was looked for: `--from RELEASE` adds what changes silently."
         )
     if findings.files:
         settles = "settles the possible ones" if possible else "also finds what depends on values"
@@ -110,6 +112,8 @@ def _briefly(group: Sequence[Finding], *, everything: bool) -> Iterator[str]:
         yield from (line(text, indent=_INDENT, style="quiet") for text in _advice(group))
     else:
         yield _line_of(group[0], f" (and {_more(group[1:])})" if group[1:] else "")
+        if group[0].kind is Kind.WARNING and "example" not in group[0].more:  # it only "warns"
+            yield from (line(text, indent=_INDENT, style="quiet") for text in group[0].advice)
 
 
 def _advice(group: Sequence[Finding]) -> list[str]:

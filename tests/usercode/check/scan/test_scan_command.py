@@ -1,13 +1,15 @@
 """`check FOLDER` and `check --no-run`, as a user runs them."""
 
 import json
+import os
 import shlex
+import subprocess
 from pathlib import Path
 
 import nbformat
 import pytest
 import yaml
-from support import ROOT, torchmatrix
+from support import COMMAND, ROOT, torchmatrix
 
 from torchmatrix.usercode.check.scan import scanning
 from torchmatrix.usercode.check.scan.files import list_folders
@@ -57,6 +59,38 @@ def test_a_folder_is_read_as_git_sees_it_and_never_run():
     assert [path.name for path in list_folders([Path("build").absolute()], [], bool).sources] == [
         "a.py"
     ]
+
+
+def test_what_git_keeps_is_read_and_what_is_passed_over_is_named():
+    script = f"#!/usr/bin/env python3\n{BROKEN}"
+    write(
+        {
+            ".gitignore": "data\nbuild\n",
+            **dict.fromkeys(["pkg/data/kept.py", "build/copy.py", "A.PY", "gui.pyw"], BROKEN),
+            **dict.fromkeys(["bin/train", "launch"], script),
+            "bin/setup": "#!/bin/sh\necho (",
+            "csrc/nms.cu": "#include <THC/THC.h>\n",
+            "csrc/plain.cpp": "#include <vector>\n",
+        }
+    )
+    Path("launch").chmod(0o755)
+    for arguments in ("init -q", "add -f pkg/data/kept.py"):
+        subprocess.run(["git", *arguments.split()], check=True)
+    lines = check(".").stdout.splitlines()
+    files = {text.partition(":")[0] for text in lines if "[torchscript-is-removed]" in text}
+    assert files == {"pkg/data/kept.py", "A.PY", "gui.pyw", "bin/train", "launch"}
+    unread = [text.partition(" (")[0] for text in lines if text.startswith("Not ")]
+    assert unread == ["Not read: build/copy.py", "Not read: csrc/nms.cu"]
+
+
+def test_the_last_line_tells_warnings_and_old_failures_apart():
+    write({"a.py": "import torch._six\n", "b.py": "import torch\ntorch.cuda.amp.autocast()"})
+    assert "0 certain, 1 new warning, 0 possible" in check(".", "--from", "2.1.2").stdout
+    printed = check("--no-run", "a.py", "--from", "2.1.2", "--to", "2.16").stdout
+    assert (
+        "Nothing new was found from 2.1.2 to 2.16.0. Failing already on 2.1.2: 1 finding."
+        in printed
+    )
 
 
 def test_files_as_people_save_them():
@@ -142,6 +176,29 @@ def test_the_pre_commit_hook_fails_on_a_certain_finding():
     arguments = [*shlex.split(hook["entry"])[1:], "--to", "2.16"]
     assert "a.py:2:1" in torchmatrix(*arguments, "b.py", "a.py", expect=1).stdout
     torchmatrix(*arguments, "b.py")
+
+
+@pytest.mark.parametrize(("arguments", "status"), [("", 1), ("'my code/a.py'", 1), ("b.py", 0)])
+def test_the_action_scans_without_torch(tmp_path, arguments, status):
+    steps = yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"]
+    (step,) = (one["run"] for one in steps if one.get("id") == "test")
+    for name, command in [("python", COMMAND[:1]), ("torchmatrix", COMMAND)]:
+        write({f"torchmatrix/bin/{name}": f'#!/bin/sh\nexec {shlex.join(command)} "$@"'})
+        Path("torchmatrix/bin", name).chmod(0o755)
+    write({"my code/a.py": BROKEN, "b.py": "raise SystemExit(9)"})
+    variables = {"COMMAND": "scan", "ARGS": f"--offline {arguments}", "FAIL_ON": "breaks"}
+    variables |= {"RUNNER_TEMP": str(tmp_path), "GITHUB_WORKSPACE": str(tmp_path)}
+    variables |= {"GITHUB_ACTIONS": "true", "GITHUB_OUTPUT": "out", "GITHUB_STEP_SUMMARY": "sum"}
+    variables["TORCHMATRIX_IN_ACTION"] = "1"
+    command = ["bash", "-eo", "pipefail", "-c", step]
+    done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
+    findings = json.loads(Path("torchmatrix-report/report.json").read_bytes())["findings"]
+    assert (done.returncode, [one["at"] for one in findings]) == (
+        status,
+        ["my code/a.py:2"] * status,
+    )
+    assert done.stdout.count("file=my code/a.py,line=2") == status
+    assert Path("sum").read_text().count("[torchscript-is-removed]") == status
 
 
 def test_a_run_reads_the_lines_that_it_did_not_reach(oldest):

@@ -73,6 +73,10 @@ def assert_as_marked(files, start="1.13.1", to="2.16.0"):
         "isinstance(x, nn.Module)",
         "torch.jit.script = lambda f: f\ntorch.jit.script(f)  # silenced",
         "from . import *\nfrom ... import nothing",
+        "from functools import partial\ns = torch.optim.lr_scheduler\npartial(s.StepLR, gamma=1)\n"
+        "partial(s.StepLR, verbose=True)  # certain",
+        "k = dict(verbose=True)\ntorch.optim.lr_scheduler.StepLR(o, 1, **k)  # certain",
+        "k = {'verbose': 1}\nk.pop('verbose')\ntorch.optim.lr_scheduler.StepLR(o, 1, **k)",
     ],
 )
 def test_names_arguments_and_classes(source):
@@ -180,7 +184,11 @@ def test_a_guard_is_followed_into_other_files(test, mark):
         "try:\n from torch._six import inf  # certain\nexcept ImportError:\n raise",
         "try:\n from torch._six import inf  # certain\nexcept KeyError:\n pass",
         "try:\n train()\n torch.jit.script(f)  # possible\nexcept Exception:\n log()",
-        "def f():\n if torch.__version__ >= '2': raise Error\n torch.jit.script(f)  # possible",
+        "try:\n from torch._six import inf  # silenced\nexcept ImportError:\n"
+        " from torch.jit import script  # certain",
+        "try:\n torch.ops.own.f()\nexcept AttributeError:\n torch.jit.script(f)  # possible",
+        "def f():\n if torch.__version__ >= '2': raise Error  # possible\n"
+        " torch.jit.script(f)  # possible",
         "def old(): torch.jit.script(f)  # possible\nif torch.__version__ < '2': old()",
         "def old(): torch.jit.script(f)  # certain\nif torch.__version__ < '2': old()\nold()",
         "def f(a: torch._six.inf): pass  # certain\ndef g():\n b: torch._six.inf = 1  # silenced",
@@ -215,6 +223,44 @@ def test_what_may_be_allowed_for_is_not_certain(source):
 def test_a_test_of_the_version_that_goes_wrong(test, start, to, is_wrong):
     source = f"import other\nV = torch.__version__\nif {test}: pass{'  # certain' * is_wrong}"
     assert_as_marked(source, start, to)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "assert torch.__version__.startswith('1.')  # certain",
+        "if torch.__version__[0] == '1':  # certain\n pass\nelse:\n raise Error",
+        "import sys\nif int(torch.__version__[0]) > 1:  # certain\n sys.exit('too new')",
+        "assert int(torch.__version__[0]) >= 1",
+        "if int(torch.__version__[0]) < 2:\n assert torch.__version__.startswith('1.')",
+    ],
+)
+@pytest.mark.parametrize("start", ["1.13.1", None])
+def test_a_program_that_refuses_the_target(source, start):
+    assert_as_marked(source, start)
+
+
+def test_to_refuse_an_old_release_is_no_finding():
+    assert_as_marked("assert int(torch.__version__[0]) >= 2", "2.16.0", "1.13.1")
+
+
+def test_a_version_in_a_local_variable_is_followed():
+    source = "def f():\n a = torch.__version__\n return float(a[:3]) < 1.9  # certain"
+    assert_as_marked(source, "1.9.1", "1.13.1")
+
+
+@pytest.mark.parametrize("start", ["1.13.1", None])
+def test_a_cause_keeps_its_id_and_its_kind(start):
+    source = "torch.jit.script(a), torch.jit.script(b)\ndef step(o): o.zero_grad()"
+    assert [(one.case, one.kind) for one in check({"a.py": HEAD + source}, start).found] == [
+        ("torchscript-is-removed", Kind.BREAKS),
+        ("zero-grad-sets-none", Kind.SILENT),
+    ]
+
+
+def test_a_name_that_no_release_has_fails_today_too():
+    findings = check({"a.py": HEAD + "torch.rfft(x, 1)\ntorch.npu.is_available()"})
+    assert ([one.case for one in findings.behind], findings.found) == (["torch.rfft"], [])
 
 
 def test_without_todays_release_only_failures_count():

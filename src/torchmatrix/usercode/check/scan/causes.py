@@ -1,9 +1,12 @@
 """The known causes that a rule finds in the text."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from torchmatrix.changes.certainty import Certainty
-from torchmatrix.corpus.rules.book import Match, Rules
+from torchmatrix.changes.kinds import Kind
+from torchmatrix.corpus.rules.book import Effect, Match, Rules
+from torchmatrix.corpus.rules.format import Rule
 from torchmatrix.source.uses import Use
 from torchmatrix.usercode.check.scan.judging import FAILING, Harm, Judge, Notice
 
@@ -28,7 +31,7 @@ class Causes:
     def _harms_of(self, match: Match) -> list[dict[str, Harm]]:
         if id(match.rule) not in self._harms:
             found = self._harms[id(match.rule)] = []
-            for effect in self._rules.effects(match.rule, self._judge.start, self._judge.targets):
+            for effect in self._effects_of(match.rule):
                 error, message = effect.error or (None, "")
                 error = error or ("AttributeError" if effect.kind in FAILING else None)
                 harm = Harm(
@@ -37,3 +40,13 @@ class Causes:
                 harm = harm._replace(advice=effect.advice, example=effect.case)
                 found.append(dict.fromkeys(effect.reached, harm))
         return self._harms[id(match.rule)]
+
+    def _effects_of(self, rule: Rule) -> Iterator[Effect]:
+        """With no start only failures are found, but a change that is mostly silent is told so."""
+        for effect in self._rules.effects(rule, self._judge.start, self._judge.targets):
+            is_open = not self._judge.start and rule.certainty == "possible"
+            usual = self._rules.effects(rule, effect.before, effect.reached[:1]) if is_open else []
+            if usual and usual[0].kind is Kind.SILENT:
+                yield replace(usual[0], reached=effect.reached)
+            else:
+                yield effect

@@ -12,6 +12,7 @@ from torchmatrix.corpus.apis import signatures
 from torchmatrix.corpus.apis.faults import Fault, fault_between, fault_of
 from torchmatrix.corpus.apis.spelling import finding_id
 from torchmatrix.source.flow import reads_of
+from torchmatrix.source.names import bindings_of, full_name, origin_of
 from torchmatrix.source.trees import parent_of
 from torchmatrix.source.uses import Role, Use
 from torchmatrix.usercode.check.scan.judging import FAILING, Harm, Judge, Notice
@@ -120,11 +121,14 @@ class Names:
         if fault.kind is not Kind.REMOVED or "()" in name or "._" in fault.name:
             return None
         # A plug-in may add it, as one does `torch.npu`. Or it went before the first release here.
-        if not self._judge.is_older_than_known and (start or fault.name != name):
+        is_older = self._judge.is_older_than_known
+        if not is_older and fault.name != name:
             return None
-        is_sure = self._judge.is_older_than_known and fault.name == name
         what = f"`{fault.name}` is on no release since {fault.after}"
-        return Harm(name, Kind.REMOVED, what, "0", fault.after, fault.error, is_sure=is_sure)
+        harm = Harm(name, Kind.REMOVED, what, "0", fault.after, fault.error)
+        return harm._replace(
+            is_sure=is_older and fault.name == name, is_behind=bool(start and not is_older)
+        )
 
     def _harm_of(self, name: str, fault: Fault) -> Harm:
         """Of a function in C++, a keyword is known for sure, and the overloads are not."""
@@ -192,12 +196,34 @@ def _worded(case: str, fault: Fault) -> Harm:
 
 
 def _passed(use: Use) -> Passed:
-    if not use.call:
+    if not (call := use.call or _partial_of(use.node)):
         return signatures.Use(1, ()) if use.role is Role.DECORATOR else None
-    plain = [one for one in use.call.args if not isinstance(one, ast.Starred)]
-    keywords = tuple(one.arg for one in use.call.keywords if one.arg)
-    is_open = len(plain) + len(keywords) < len(use.call.args) + len(use.call.keywords)
-    return signatures.Use(len(plain), keywords, is_open)
+    plain = [one for one in call.args if not (isinstance(one, ast.Starred) or one is use.node)]
+    keywords = tuple(one.arg for one in call.keywords if one.arg)
+    is_open = len(plain) + len(keywords) < len(call.args) + len(call.keywords)
+    spread = [name for one in call.keywords if not one.arg for name in _keys_of(one.value)]
+    return signatures.Use(len(plain), (*keywords, *spread), is_open)
+
+
+def _partial_of(node: ast.AST) -> ast.Call | None:
+    match parent_of(node):
+        case ast.Call(called, [first, *_]) as call if first is node:
+            return call if full_name(called) == "functools.partial" else None
+    return None
+
+
+def _keys_of(mapping: ast.expr) -> list[str]:
+    """Those that are written out, if no other line has the mapping and so could drop one."""
+    if isinstance(mapping, ast.Name):
+        bindings = bindings_of(mapping)
+        if len(bindings) != 1 or len(reads_of(bindings[0])) > 1:
+            return []
+    match origin_of(mapping):
+        case ast.Dict(keys):
+            return [str(key.value) for key in keys if isinstance(key, ast.Constant)]
+        case ast.Call(ast.Name("dict"), _, keywords):
+            return [one.arg for one in keywords if one.arg]
+    return []
 
 
 def _literal(text: str | None) -> object:

@@ -8,14 +8,14 @@ from pathlib import Path
 from torchmatrix.corpus.apis.table import ApiTable, api_table, published_sheets
 from torchmatrix.corpus.rules.book import load_rules
 from torchmatrix.source.meanings import Meanings
-from torchmatrix.source.trees import file_of, free_dropped_trees, parsed
+from torchmatrix.source.trees import file_of, parsed_in_passing
 from torchmatrix.source.uses import Role, dotted_uses, member_uses
 from torchmatrix.usercode.check.scan.causes import Causes
 from torchmatrix.usercode.check.scan.classes import Classes
 from torchmatrix.usercode.check.scan.imports import from_packages, patched_in
 from torchmatrix.usercode.check.scan.judging import FAILING, Judge, Notice
 from torchmatrix.usercode.check.scan.names import Names
-from torchmatrix.usercode.check.scan.versions import notices_of_version_tests
+from torchmatrix.usercode.check.scan.versions import notices_of_refusals, notices_of_version_tests
 
 
 @dataclass(frozen=True)
@@ -62,17 +62,16 @@ class Reader:
     def read(self, files: Iterable[Path]) -> Scanned:
         scanned = Scanned()
         for file in files:
-            found = parsed(file)
-            scanned.unread |= found.faults
-            scanned.commented += [str(file)] if found.may_accept else []
-            try:
-                if found.root:
-                    scanned.add(self._read(found.root))
-            except RecursionError:
-                scanned.unread[str(file)] = "its expressions are nested too deeply"
-            except Exception as error:  # one odd file must not cost the user all the others
-                scanned.unread[str(file)] = f"torchmatrix fails on it, with {error!r}"
-            free_dropped_trees()
+            with parsed_in_passing(file) as found:
+                scanned.unread |= found.faults
+                scanned.commented += [str(file)] if found.may_accept else []
+                try:
+                    if found.root:
+                        scanned.add(self._read(found.root))
+                except RecursionError:
+                    scanned.unread[str(file)] = "its expressions are nested too deeply"
+                except Exception as error:  # one odd file must not cost the user all the others
+                    scanned.unread[str(file)] = f"torchmatrix fails on it, with {error!r}"
         return scanned
 
     def _read(self, tree: ast.Module) -> Scanned:
@@ -89,6 +88,7 @@ class Reader:
                 by_rule += self.causes.notices(use, cannot_fail=cannot_fail)
         others += self._classes.notices(tree, meanings)
         others += notices_of_version_tests(tree, self._judge)
+        others += notices_of_refusals(tree, self._judge)
         imported: dict[str, str] = {}
         for use in from_packages(dotted):
             if use.name not in imported:
@@ -111,9 +111,10 @@ def _merged(by_rule: list[Notice], others: list[Notice]) -> Iterator[Notice]:
         return notice.spot.file, notice.spot.line, notice.call, kind in FAILING or kind
 
     by_table = {key(notice): notice for notice in others}
+    by_spot = {(key(notice), notice.spot): notice for notice in others}  # a line may have two
     told = set()
     for notice in by_rule:
-        if not (twin := by_table.get(key(notice))):
+        if not (twin := by_spot.get((key(notice), notice.spot)) or by_table.get(key(notice))):
             yield notice
         elif twin.harm.boundary.overlaps(notice.harm.boundary) and not twin.harm.is_behind:
             told.add(twin)
