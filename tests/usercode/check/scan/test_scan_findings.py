@@ -263,6 +263,13 @@ def test_a_name_that_no_release_has_fails_today_too():
     assert ([one.case for one in findings.behind], findings.found) == (["torch.rfft"], [])
 
 
+@pytest.mark.parametrize("start", ["1.4.0", "1.7.1"])
+def test_a_name_that_went_between_an_older_pin_and_the_first_results(start):
+    source = "torch.rfft(x, 1)\nnorm = nn.BatchNorm2d\nif is_partial(norm): norm.func"
+    found = check({"a.py": HEAD + source}, start).found
+    assert [(one.case, one.certainty) for one in found] == [("torch.rfft", "certain")]
+
+
 def test_without_todays_release_only_failures_count():
     source = """
         from torch._six import container_abcs  # certain

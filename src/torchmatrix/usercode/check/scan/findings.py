@@ -19,8 +19,7 @@ from torchmatrix.usercode.check.scan.reading import Scanned, Way
 def way_of(route: Route) -> Way:
     """Where today's release is a target too, what fails there is told."""
     targets = route.nearest_first + [route.start] * (route.start in route.targets)
-    is_older = parse_version(route.own).release < parse_version(route.start).release
-    is_older &= parse_version(route.start) == min(route.measured.releases)
+    is_older = parse_version(route.own).release < min(route.measured.releases).release
     return Way(route.today, tuple(targets), is_older, route.measured.folder)
 
 

@@ -124,6 +124,9 @@ class Names:
         is_older = self._judge.is_older_than_known
         if not is_older and fault.name != name:
             return None
+        # A variable that holds a class is often asked what only a `partial` in its place has.
+        if self._table.look_up(fault.name.rpartition(".")[0], target).kind == "class":
+            return None
         what = f"`{fault.name}` is on no release since {fault.after}"
         harm = Harm(name, Kind.REMOVED, what, "0", fault.after, fault.error)
         return harm._replace(
