@@ -29,6 +29,17 @@ def shipped(name: str) -> Path:
     return in_wheel if in_wheel.is_dir() else PACKAGE.parents[1] / name
 
 
+def head_of(file: Path, size: int) -> bytes:
+    """Its first bytes. There are none if it cannot be read."""
+    try:
+        if not file.is_file():  # reading a pipe would never end
+            return b""
+        with file.open("rb") as content:
+            return content.read(size)
+    except OSError:
+        return b""
+
+
 def read_text(path: Path, read: Callable[[Path], bytes] = Path.read_bytes) -> str:
     try:
         return re.sub(r"\r\n?", "\n", decode(read(path)))

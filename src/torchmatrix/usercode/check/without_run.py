@@ -23,7 +23,7 @@ from torchmatrix.usercode.check.between import finding_between
 from torchmatrix.usercode.check.declarable import declarable_range
 from torchmatrix.usercode.check.findings import CheckFindings, route_omissions
 from torchmatrix.usercode.check.route import Route
-from torchmatrix.usercode.check.saved.names import has_saved_suffix, is_saved_file
+from torchmatrix.usercode.check.saved.names import is_saved_file, may_be_saved
 from torchmatrix.usercode.check.scan.files import (
     SUFFIXES,
     Listing,
@@ -83,7 +83,7 @@ class CheckWithoutRun:
 
     def _listing(self, folders: list[Path], files: list[Path]) -> Listing:
         excluded = self.settings.excluded
-        listing = list_folders(folders, excluded, has_saved_suffix)
+        listing = list_folders(folders, excluded, may_be_saved)
         for file in files:
             if not file.is_file():
                 raise BadRequest(f"{shown(file)} does not exist; give a folder or a file")

@@ -9,7 +9,7 @@ from saved_bytes import archive, instance, layer, old_format, pickled
 from torchmatrix.errors import BadRequest
 from torchmatrix.files import shipped
 from torchmatrix.usercode.check.saved.checking import SavedCheck
-from torchmatrix.usercode.check.saved.names import is_saved_file
+from torchmatrix.usercode.check.saved.names import is_saved_file, may_be_saved
 
 NAMESPACE = archive(pickled({"args": argparse.Namespace(lr=0.1)}))
 DEFAULT = "load-defaults-to-weights-only"
@@ -158,6 +158,13 @@ def test_a_named_file_may_have_any_suffix():
     Path("checkpoint-500").write_bytes(NAMESPACE)
     Path("train").write_text("import torch\n")
     assert (is_saved_file(Path("checkpoint-500")), is_saved_file(Path("train"))) == (True, False)
+
+
+@pytest.mark.parametrize("name", ["checkpoint.tar", "g_02500000", "model.pth.1", "a.ckpt-best"])
+def test_a_vague_name_in_a_folder_goes_by_its_bytes(name):
+    for data in (NAMESPACE, old_format(pickled({})), b"PK\3\4images/a.jpg", pickled({})):
+        Path(name).write_bytes(data)
+        assert may_be_saved(name) == (data in (NAMESPACE, old_format(pickled({}))))
 
 
 def test_the_verdicts_agree_with_the_real_builds(oldest, newest, tmp_path):

@@ -1,7 +1,6 @@
 """The files of a project that are to be read."""
 
 import ast
-import contextlib
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from torchmatrix.errors import BadRequest
-from torchmatrix.files import read_text
+from torchmatrix.files import head_of, read_text
 from torchmatrix.protection.survey import entries_of, is_of_a_tool
 from torchmatrix.source.modules import own_module
 from torchmatrix.source.names import imported_name
@@ -22,8 +21,17 @@ if TYPE_CHECKING:
 SUFFIXES = (".py", ".pyw", ".ipynb")
 _OF_CPP = (".cpp", ".cc", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".hip", ".mm")
 _INCLUDES_TORCH = re.compile(rb'(?m)^\s*#\s*include\s*[<"](?:torch|ATen|c10|TH|THC)/')
+_HOLDS_INCLUDES = 8000  # bytes
 _HOLD_SCRIPTS = ("bin", "scripts", "tools")
-_COPIES = {".ipynb_checkpoints", ".eggs", "__pypackages__", "dist-packages", ".svn", ".pixi"}
+_COPIES = {
+    ".ipynb_checkpoints",
+    ".eggs",
+    "__pypackages__",
+    "dist-packages",
+    ".svn",
+    ".dvc",
+    ".pixi",
+}
 
 Patterns = tuple[Path, "GitIgnoreSpec"]  # with the folder that they start from
 
@@ -91,7 +99,7 @@ def list_folders(
                 is_folder = _is_folder(entry, top)
                 is_source = not is_folder and _is_source(entry, is_hidden)
                 is_cpp = not is_hidden and entry.name.endswith(_OF_CPP)
-                if not (is_folder or is_source or is_cpp or may_be_saved(entry.name)):
+                if not (is_folder or is_source or is_cpp or may_be_saved(entry.path)):
                     continue
                 if is_matched(path := Path(entry.path), excluded, is_folder=is_folder):
                     listing.excluded += 1
@@ -99,7 +107,9 @@ def list_folders(
                     hides = is_hidden or is_matched(path, ignored, is_folder=True)
                     pending.append((path, ignored, hides))
                 elif is_cpp:
-                    listing.extensions += [path] if _INCLUDES_TORCH.search(_head(path)) else []
+                    listing.extensions += (
+                        [path] if _INCLUDES_TORCH.search(head_of(path, _HOLDS_INCLUDES)) else []
+                    )
                 elif not is_source:
                     listing.saved.append(path)
                 elif is_hidden or is_matched(path, ignored):
@@ -114,7 +124,7 @@ def list_folders(
 
 
 def is_script(file: Path) -> bool:
-    first = _head(file, 200).partition(b"\n")[0]
+    first = head_of(file, 200).partition(b"\n")[0]
     return first.startswith(b"#!") and b"python" in first
 
 
@@ -149,14 +159,6 @@ def _is_source(entry: os.DirEntry[str], is_hidden: bool) -> bool:
         return entry.name.lower().endswith(SUFFIXES) and not entry.name.startswith("._")
     path = Path(entry.path)
     return (path.parent.name in _HOLD_SCRIPTS or os.access(path, os.X_OK)) and is_script(path)
-
-
-def _head(file: Path, size: int = 8000) -> bytes:
-    with contextlib.suppress(OSError):
-        if file.is_file():  # reading a pipe would never end
-            with file.open("rb") as content:
-                return content.read(size)
-    return b""
 
 
 def _tracked(ignored: Sequence[Path]) -> set[Path]:
