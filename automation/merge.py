@@ -22,7 +22,8 @@ from torchmatrix.matrix.merging import merge, never_arrived, read_parts
 from torchmatrix.matrix.publishing import publish
 from torchmatrix.report.files import write_report
 from torchmatrix.results.format import Results
-from torchmatrix.sweep.table import TABLE_FILE, encode_table, read_table
+from torchmatrix.sweep.publishing import publish_sweep
+from torchmatrix.sweep.table import read_table
 from torchmatrix.text import count
 
 
@@ -80,9 +81,7 @@ def _publish_sweep() -> list[Path]:
     """Take over the table that the job `sweep` left, if it ran."""
     if not runner.SWEEP.exists():
         return []
-    path = shipped("reports") / TABLE_FILE
-    write_atomically(path, encode_table(read_table(runner.SWEEP)))
-    return [path]
+    return publish_sweep(read_table(runner.SWEEP), shipped("reports"))
 
 
 def _publish_tables() -> list[Path]:

@@ -21,10 +21,10 @@ from torchmatrix.corpus.firings import firings_in
 from torchmatrix.corpus.triggers import load_triggers
 from torchmatrix.environments.batches import Code
 from torchmatrix.environments.engine import Engine
+from torchmatrix.environments.runners import Runners
 from torchmatrix.environments.store import Store
 from torchmatrix.explore.generator import generate
 from torchmatrix.explore.program import Program, code_of, statements_of
-from torchmatrix.explore.runners import Runners
 from torchmatrix.explore.shrinking import Difference, shrink_all
 from torchmatrix.explore.symptoms import Symptom, symptom_of
 from torchmatrix.probe.check.starting import JOURNAL

@@ -13,10 +13,10 @@ import psutil
 from torchmatrix.builds.build import Offer
 from torchmatrix.builds.selection import Request, configured_sources, select_builds
 from torchmatrix.environments.engine import Engine
+from torchmatrix.environments.runners import Runners
 from torchmatrix.environments.store import Store
 from torchmatrix.explore.generator import generate
 from torchmatrix.explore.program import code_of
-from torchmatrix.explore.runners import Runners
 from torchmatrix.explore.symptoms import symptom_of
 from torchmatrix.probe.plan import DEFAULT_TIMEOUT
 from torchmatrix.progress import Progress

@@ -14,12 +14,12 @@ from torchmatrix.changes.kinds import Kind
 from torchmatrix.corpus.programs import wrap
 from torchmatrix.environments.batches import BatchRunner, Code
 from torchmatrix.environments.engine import Engine
+from torchmatrix.environments.runners import Runners
 from torchmatrix.environments.store import Store
 from torchmatrix.explore.generator import generate
 from torchmatrix.explore.hunting import Hunt
 from torchmatrix.explore.known import known_from_published
 from torchmatrix.explore.program import as_case, as_script, code_of, statements_of
-from torchmatrix.explore.runners import Runners
 from torchmatrix.explore.watching import watch
 from torchmatrix.probe.cases import read_cases
 from torchmatrix.progress import Progress

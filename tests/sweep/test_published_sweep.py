@@ -18,7 +18,6 @@ def test_it_is_current_and_has_every_area():
     assert min(areas[area] for area in ("optimizers", "schedulers", "seeded", "signatures")) > 10
     assert {call.name for call in common_calls()} <= {entry.name for entry in table.entries}
     assert not (table.holes or table.not_measured)
-    assert not any(row.example for entry in table.entries for row in entry.rows)
 
 
 def test_a_boundary_is_located_to_the_patch():

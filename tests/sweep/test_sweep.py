@@ -9,8 +9,8 @@ from torchmatrix.changes.kinds import Kind
 from torchmatrix.probe.sweep.trial import ABOUT_NUMBERS, GRADIENT, OUTPUT
 from torchmatrix.sweep.answers import UNSTEADY, Answer, classify
 from torchmatrix.sweep.arguments import each_option
-from torchmatrix.sweep.diff import CaseLinks, diff_lines, sweep_diff
-from torchmatrix.sweep.history import changes_of
+from torchmatrix.sweep.diff import diff_lines, sweep_diff
+from torchmatrix.sweep.history import changes_of, unshown_of
 from torchmatrix.sweep.signatures import signature_change
 from torchmatrix.sweep.subject import about_api
 from torchmatrix.sweep.table import Table, encode_table, read_table
@@ -52,7 +52,13 @@ def table_of(*trials):
 
 
 def changes_in(table):
-    return [(c.kind, c.after.build.version, c.sentence) for c in changes_of(table, *table.entries)]
+    """With no examples, all that is about a call is unshown."""
+    changes = [*changes_of(table, *table.entries), *unshown_of(table, table.entries)]
+    return [(c.kind, c.after.build.version, c.sentence) for c in changes]
+
+
+def unshown(question):
+    return f"a trial differs here ({question}), but no script of its own shows it"
 
 
 @pytest.mark.parametrize(
@@ -74,20 +80,20 @@ def test_rounding_is_no_change_and_neither_is_another_error(dtype, old, new, kin
 
 def test_trials_that_change_alike_are_one_change_and_a_gradient_follows_its_output():
     trial = {"3.0.0": gives(1), "3.0.1": gives(1), "3.1.0": gives(2)}
-    assert changes_in(table_of(trial, trial)) == [
-        (
-            Kind.SILENT,
-            "3.1.0",
-            "the output at 0 has other values, such as 2 in place of 1 (also at 1)",
-        )
-    ]
+    assert changes_in(table_of(trial, trial)) == [(Kind.SILENT, "3.1.0", unshown(OUTPUT))]
 
 
 def test_a_gradient_that_changes_alone_is_a_change():
     trial = {"3.0.0": gives(1), "3.1.0": (gives(1), gives(50, nans=1))}
-    assert changes_in(table_of(trial)) == [
-        (Kind.SILENT, "3.1.0", "the gradient at 0 now holds NaN")
-    ]
+    assert changes_in(table_of(trial)) == [(Kind.SILENT, "3.1.0", unshown(GRADIENT))]
+
+
+def test_a_change_with_no_script_is_no_fact_and_no_all_clear():
+    table = table_of({"3.0.0": gives(1), "3.1.0": gives(2)})
+    assert changes_of(table, *table.entries) == []
+    printed = "".join(diff_lines(sweep_diff(table, "3.0.0", "3.1.0"), everything=False))
+    assert "no difference that a script shows" in printed
+    assert "shown by no script of its own: 1 difference" in limit_texts(table)[0]
 
 
 def test_an_api_that_appears_is_said_once():
@@ -97,7 +103,7 @@ def test_an_api_that_appears_is_said_once():
 
 def test_an_unsteady_answer_widens_the_boundary_and_is_counted():
     table = table_of({"3.0.0": gives(1), "3.1.0": UNSTEADY, "3.2.0": gives(2)})
-    (change,) = changes_of(table, *table.entries)
+    (change,) = unshown_of(table, table.entries)
     assert (change.before.build.version, change.after.build.version) == ("3.0.0", "3.2.0")
     assert "two runs there disagreed: 1 trial" in limit_texts(table)[0]
 
@@ -106,7 +112,7 @@ def test_diff_compares_the_ends_in_either_direction():
     table = table_of({"3.0.0": gives(1), "3.1.0": RAISES, "3.2.0": gives(1)})
 
     def kinds(start, end):
-        return [change.kind for change in sweep_diff(table, start, end).changes]
+        return [change.kind for change in sweep_diff(table, start, end).in_trials]
 
     assert kinds("3.0.0", "3.1.0") == kinds("3.2.0", "3.1.0") == [Kind.BREAKS]
     assert kinds("3.1.0", "3.0.0") == [Kind.ADDED]
@@ -115,13 +121,12 @@ def test_diff_compares_the_ends_in_either_direction():
 
 def test_diff_says_nothing_of_a_release_that_was_not_swept():
     diff = sweep_diff(table_of({"3.0.0": gives(1), "3.1.0": gives(1)}), "3.0.0", "3.0.1")
-    printed = "".join(diff_lines(diff, CaseLinks([]), everything=False))
+    printed = "".join(diff_lines(diff, everything=False))
     assert "has not measured 3.0.1" in printed and "no difference" not in printed
 
 
 def test_the_published_file_keeps_the_changes_and_none_of_the_samples(tmp_path):
     table = table_of({"3.0.0": gives(1), "3.1.0": gives(2)})
-    assert "0.25, 7" in table.entries[0].rows[1].example
     (tmp_path / "table.json").write_bytes(encode_table(table))
     assert b"0.25, 7" not in encode_table(table)
     assert changes_in(read_table(tmp_path / "table.json")) == changes_in(table)

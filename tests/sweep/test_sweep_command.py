@@ -16,7 +16,7 @@ def sweep(*arguments, **options):
 def test_real_builds_differ_in_an_op_a_scheduler_and_a_signature(oldest, newest, tmp_path):
     only = "torch.maximum,x.relu(),StepLR,functional.silu"
     done = sweep("--torch", f"{OLDEST},{NEWEST}", "--only", only, "--out", tmp_path / "out")
-    assert "For example: x0 = float64" in done.stdout
+    assert f"print(x.grad)\n# {OLDEST} prints: tensor([0.])\n# {NEWEST} prints: " in done.stdout
 
     entries = json.loads((tmp_path / "out" / "sweep.json").read_bytes())["ops"]
     by_name = {(entry["call"], entry["area"]): entry for entry in entries}
@@ -24,7 +24,7 @@ def test_real_builds_differ_in_an_op_a_scheduler_and_a_signature(oldest, newest,
     def said(*key):
         return " ".join(change["sentence"] for change in by_name[key]["differences"])
 
-    assert "ties" in said("torch.maximum", "ops")
+    assert "with `input` equal to `other`, the gradient of" in said("torch.maximum", "ops")
     assert "no longer has `verbose`" in said("torch.optim.lr_scheduler.StepLR", "signatures")
     assert not by_name["torch.nn.functional.silu", "signatures"]["changes"]
     edited = by_name["x.relu()", "calls"]["questions"]["output edited"]
@@ -47,6 +47,7 @@ def test_a_build_that_fails_is_not_measured_and_is_no_change(index):
     ("arguments", "message"),
     [
         (["--publish"], "add --sweep"),
+        (["--sweep", "--shrink"], "give --publish"),
         (["--only", "clamp"], "add --sweep"),
         (["--sweep", "--seed", "0"], "takes no --seed"),
         (["--sweep", "--publish", "--python", "python"], "are not published"),

@@ -35,10 +35,9 @@ def run(options: DiffOptions) -> int:
     coverage = coverage_of(findings, [list(dict.fromkeys([diff.start, diff.end]))])
     table = options.stored.sweep()
     swept = table and sweep.sweep_diff(table, diff.start.build.version, diff.end.build.version)
-    links = sweep.CaseLinks(changes)
     if options.json:
         diff.changes = [c for c in diff.changes if options.all or c.kind is not Kind.WORDING]
-        more = {"coverage": coverage.as_data(), "sweep": swept and sweep.diff_data(swept, links)}
+        more = {"coverage": coverage.as_data(), "sweep": swept and sweep.diff_data(swept)}
         print(to_json(diff_data(findings, diff) | more), end="")
     else:
         unchanged = "No case changes." if swept and swept.changes else coverage.opening([])
@@ -47,7 +46,7 @@ def run(options: DiffOptions) -> int:
         if answer := seed_answer(findings, diff, drawn, everything=options.all):
             print_lines([line(), line(f"{QUESTION} {answer}")])
         if swept:
-            print_lines(sweep.diff_lines(swept, links, everything=options.all))
+            print_lines(sweep.diff_lines(swept, everything=options.all))
     if gate.kinds and swept and swept.changes:
         print("The gate counts the cases' changes, and not the sweep's.", file=sys.stderr)
     return verdict_code(check_gate(gate, changes), gate, coverage)

@@ -14,10 +14,10 @@ from torchmatrix.display.output_folder import check_output, write_output
 from torchmatrix.errors import BadRequest, CannotMeasure
 from torchmatrix.explore.exploration import Exploration
 from torchmatrix.explore.text import FINDINGS_FILE, explored_data, explored_files, explored_lines
-from torchmatrix.files import write_atomically
 from torchmatrix.results.folder import NOT_REPEATABLE, folder_to_publish_in
-from torchmatrix.sweep.sweeping import run_sweep
-from torchmatrix.sweep.table import TABLE_FILE, Table, encode_table, read_table
+from torchmatrix.sweep.publishing import publish_sweep
+from torchmatrix.sweep.sweeping import run_sweep, shrink_published
+from torchmatrix.sweep.table import TABLE_FILE, Table, read_table
 from torchmatrix.sweep.text import SWEEP_FILE, sweep_data, sweep_lines
 
 DEFAULT_PROGRAMS = 2000
@@ -42,6 +42,7 @@ class ExploreOptions(Options):
         "sweep only these areas, or the APIs with these words in their name: clamp,schedulers",
     )
     publish: bool = flag("write the sweep to a checkout's reports/sweep/")
+    shrink: bool = flag("with --publish: sweep nothing, and give each published change its script")
     out: Path | None = option("DIR", "write the JSON there, and each finding as a case", type=Path)
     all: bool = flag("keep what the corpus explains, or ops that never change")
     json: bool = flag("print JSON")
@@ -50,7 +51,7 @@ class ExploreOptions(Options):
 
 
 def run(options: ExploreOptions) -> int:
-    for name in ("publish", "only"):
+    for name in ("publish", "only", "shrink"):
         if getattr(options, name) and not options.sweep:
             raise BadRequest(f"--{name} is for the sweep; add --sweep")
     for name in ("seed", "programs", "minutes", "locate"):
@@ -97,12 +98,19 @@ def _sweep(options: ExploreOptions) -> int:
         raise BadRequest(NOT_REPEATABLE)
     if path and options.only:
         raise BadRequest("--publish replaces the whole published sweep; leave --only out")
-    if path and path.exists():
-        request = _with_releases_of(read_table(path), request)
+    published = read_table(path) if path and path.exists() else None
+    if options.shrink and not published:
+        raise BadRequest("--shrink adds to a published sweep; give --publish, in a clone with one")
+    if published and not options.shrink:
+        request = _with_releases_of(published, request)
     with LiveProgress(assume_yes=options.running.yes) as progress:
-        engine = options.running.engine(progress)
+        engine, timeout = options.running.engine(progress), options.running.timeout
         selection = select_builds(request, progress)
-        table = run_sweep(selection, listed(options.only), engine, options.running.timeout)
+        if published and options.shrink:
+            table = shrink_published(published, selection, engine, timeout)
+        else:
+            known = published.examples if published else None
+            table = run_sweep(selection, listed(options.only), engine, timeout, known)
     complete = selection.complete and not (table.not_measured or table.holes)
     if options.out:
         write_output(options.out, {SWEEP_FILE: to_json(sweep_data(table))})
@@ -113,7 +121,7 @@ def _sweep(options: ExploreOptions) -> int:
     if path and not complete:
         raise CannotMeasure("the sweep is incomplete, so it was not published; run it again")
     if path:
-        write_atomically(path, encode_table(table))
+        publish_sweep(table, folder_to_publish_in())
     return exit_code(complete=complete)
 
 

@@ -37,9 +37,8 @@ def run(options: SearchOptions) -> int:
     findings = options.stored.findings()
     hits, table = search(findings, text), options.stored.sweep()
     entries = sweep.entries_named(table, text) if table else []
-    links = sweep.CaseLinks(findings.changes(findings.series[0]) if entries else ())
     if options.json:
-        swept = sweep.search_data(table, entries, links) if table else []
+        swept = sweep.search_data(table, entries) if table else []
         print(
             to_json(
                 {
@@ -56,7 +55,7 @@ def run(options: SearchOptions) -> int:
     elif not answers:
         print_lines([line(NO_MATCH["error" if is_error(text) else "words"])])
     if table:
-        print_lines(sweep.search_lines(table, entries, links, everything=options.all))
+        print_lines(sweep.search_lines(table, entries, everything=options.all))
     return 0
 
 

@@ -12,11 +12,11 @@ from dataclasses import dataclass, field
 from torchmatrix.builds.build import Build, Offer
 from torchmatrix.builds.selection import Selection
 from torchmatrix.environments.engine import Engine
+from torchmatrix.environments.runners import BuildFailed, Runners
 from torchmatrix.explore.findings import Finding, findings_of, group, measure_suspects
 from torchmatrix.explore.generator import generate
 from torchmatrix.explore.hunting import Hunt, OutOfTime, Suspect
 from torchmatrix.explore.known import known_from_published
-from torchmatrix.explore.runners import BuildFailed, Runners
 from torchmatrix.explore.watching import watch
 from torchmatrix.text import count
 

@@ -24,7 +24,6 @@ from torchmatrix.report.overview import overview_of
 from torchmatrix.report.search_index import search_data
 from torchmatrix.report.upgrades import upgrade_data
 from torchmatrix.sweep.areas import AREAS
-from torchmatrix.sweep.diff import CaseLinks
 from torchmatrix.sweep.table import Table, published_table
 from torchmatrix.sweep.text import limit_texts, scope_text
 
@@ -67,8 +66,8 @@ class _Site:
         yield self._page("index.html", overview=overview)
         yield self._page("changes.html", overview=overview, tally=tally)
         table = published_table()
-        links = CaseLinks(findings.changes(findings.series[0]) if findings.series else ())
-        rows = op_rows(table, links) if table else []
+        changes = findings.changes(findings.series[0]) if findings.series else []
+        rows = op_rows(table, changes) if table else []
         swept = pointers(table, rows) if table else {}
         apis, shards = api_files()
         yield from shards.items()
@@ -93,6 +92,8 @@ class _Site:
             areas=AREAS,
             questions=ABOUT_SAVED_TENSORS,
             looks=LOOKS,
+            kinds=Kind,
+            by_id={case.id: case for case in self.cases},
             scope=table and scope_text(table),
             limits=table and limit_texts(table),
         )

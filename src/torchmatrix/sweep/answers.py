@@ -27,11 +27,15 @@ class Answer(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     state: str
     error: str = ""  # or why it was not measured
     form: str = ""  # dtypes and shapes, or the parameters of a signature
-    first: str = ""
+    first: str = ""  # a trial's first numbers, or all that a script prints
     sums: tuple[float, ...] = ()
     nans: int = 0
     infinities: int = 0
     drawn: bool = False  # the call drew random numbers
+
+    @property
+    def fails(self) -> bool:
+        return self.state in _FAILURES
 
     @property
     def is_unsteady(self) -> bool:

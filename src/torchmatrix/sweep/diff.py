@@ -2,21 +2,30 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from torchmatrix.changes.change import Change
 from torchmatrix.changes.kinds import Kind
 from torchmatrix.changes.observation_text import processor_note
-from torchmatrix.corpus.causes import CaseChange
+from torchmatrix.changes.releases import Boundary
 from torchmatrix.display.data import Json
 from torchmatrix.display.terminal import line
-from torchmatrix.probe.cases import Case
 from torchmatrix.sweep.areas import CALLS
-from torchmatrix.sweep.history import RowHistory, SweptChange, changes_of, history_of
+from torchmatrix.sweep.history import (
+    ABOUT_NAMES,
+    RowChange,
+    RowHistory,
+    SweptChange,
+    change_of,
+    changes_of,
+    history_of,
+    unshown_of,
+)
+from torchmatrix.sweep.names import short_name
 from torchmatrix.sweep.table import Column, Entry, Table
-from torchmatrix.sweep.text import change_data
+from torchmatrix.sweep.text import change_data, example_lines
 from torchmatrix.text import at_most, count
 
 _MOST_NAMED = 5
@@ -29,20 +38,6 @@ MISSING_API = (
 )
 
 
-class CaseLinks:
-    """Which cases tell more about a change of the sweep: same API, same boundary."""
-
-    def __init__(self, changes: Iterable[CaseChange]) -> None:
-        self._by_name: dict[str, list[CaseChange]] = defaultdict(list)
-        for change in (c for c in changes if c.kind is not Kind.WORDING):
-            for name in set(map(short_name, change.case.apis)):
-                self._by_name[name].append(change)
-
-    def cases_of(self, change: SweptChange) -> list[Case]:
-        alike = self._by_name.get(short_name(change.case.name), ())
-        return list(dict.fromkeys(c.case for c in alike if c.boundary.overlaps(change.boundary)))
-
-
 @dataclass
 class SweepDiff:
     """What the sweep finds from one release to another, worst first."""
@@ -50,6 +45,8 @@ class SweepDiff:
     table: Table
     missing: list[str]  # the ends that it has not measured
     changes: list[SweptChange] = field(default_factory=list)
+    # Where a trial's ends differ, whether or not a script shows it. An all-clear goes by these.
+    in_trials: list[RowChange] = field(default_factory=list)
     has_draws: bool = False
 
     @property
@@ -57,7 +54,7 @@ class SweepDiff:
         """Those that give other results from one seed, or None if none was compared."""
         if self.missing or not any(e.area == "seeded" and e.trials for e in self.table.entries):
             return None
-        changed = (change.case for change in self.changes if change.kind is Kind.SILENT)
+        changed = (change.case for change in self.in_trials if change.kind is Kind.SILENT)
         return list(dict.fromkeys(entry.name for entry in changed if entry.area == "seeded"))
 
 
@@ -65,19 +62,36 @@ def sweep_diff(table: Table, start: str, end: str, only: Entry | None = None) ->
     first, last = table.column_of(start), table.column_of(end)
     diff = SweepDiff(table, [version for version in (start, end) if not table.column_of(version)])
     if first and last:
-        found = {}
         for entry in [only] if only else table.entries:
             for row in (row for row in entry.rows if len(row.runs) > 1):
                 if row.answer_in(first.index) is row.answer_in(last.index):
                     continue
                 if change := _end_to_end(history_of(table, entry, row), first, last):
-                    found[entry, change.label, change.sentence] = change
+                    diff.in_trials.append(change)
                     diff.has_draws |= row.answer_in(last.index).drawn
-        diff.changes = sorted(found.values(), key=lambda change: change.kind.rank)
+                    diff.changes += [SweptChange(**vars(change))] * (row.question in ABOUT_NAMES)
+            diff.changes += _of_examples(table, entry, first, last)
+        diff.changes.sort(key=lambda change: change.kind.rank)
     return diff
 
 
-def _end_to_end(history: RowHistory, start: Column, end: Column) -> SweptChange | None:
+def _of_examples(table: Table, entry: Entry, start: Column, end: Column) -> list[SweptChange]:
+    """Those that change on the way, and whose script gives another answer at each end."""
+    found, versions = {}, (start.build.version, end.build.version)
+    way = Boundary.between(*versions)
+    for example in table.examples_of(entry):
+        old, new = map(example.answer_on, versions)
+        is_crossed = start is not end and way.overlaps(
+            Boundary.between(example.before, example.after)
+        )
+        if old and new and is_crossed and (change := change_of(table, entry, example, old, new)):
+            is_upgrade = start.index < end.index
+            back = replace(change, before=change.after, after=change.before)
+            found[change.sentence] = change if is_upgrade else back
+    return list(found.values())
+
+
+def _end_to_end(history: RowHistory, start: Column, end: Column) -> RowChange | None:
     old, new = history.cell(start), history.cell(end)
     if history.gap(old) or history.gap(new):
         return None
@@ -101,14 +115,15 @@ def _end_to_end(history: RowHistory, start: Column, end: Column) -> SweptChange 
     )
 
 
-def diff_lines(diff: SweepDiff, links: CaseLinks, *, everything: bool) -> Iterator[str]:
+def diff_lines(diff: SweepDiff, *, everything: bool) -> Iterator[str]:
     yield line()
     if diff.missing:
         yield line(f"The sweep of ops has not measured {' or '.join(diff.missing)}.")
         return
     swept = count(len({entry.name for entry in diff.table.swept}), "API")
     if not diff.changes:
-        yield line(f"The sweep of {swept} finds no difference.")
+        limit = " that a script shows" if diff.in_trials else ""
+        yield line(f"The sweep of {swept} finds no difference{limit}.")
         return
     names: dict[Kind, dict[str, None]] = defaultdict(dict)
     for change in diff.changes:
@@ -118,7 +133,7 @@ def diff_lines(diff: SweepDiff, links: CaseLinks, *, everything: bool) -> Iterat
     yield line(heading, style="heading")
     if everything:
         for change in diff.changes:
-            yield _change_line(change, f"{change.case.name}, {change.headline}", links)
+            yield _change_line(change, f"{change.case.name}, {change.headline}")
     else:
         for kind, found in names.items():
             named = ", ".join(at_most(list(found), _MOST_NAMED))
@@ -130,20 +145,16 @@ def diff_lines(diff: SweepDiff, links: CaseLinks, *, everything: bool) -> Iterat
     yield from (line(note, style="quiet") for note in notes if note)
 
 
-def diff_data(diff: SweepDiff, links: CaseLinks) -> Json:
+def diff_data(diff: SweepDiff) -> Json:
     return {
         "not_measured": diff.missing,
         "processor": diff.table.processor,
-        "changes": [_linked_data(change, links) for change in diff.changes],
+        "changes": [change_data(change) for change in diff.changes],
     }
 
 
-def search_data(table: Table, entries: list[Entry], links: CaseLinks) -> list[Json]:
-    return [_linked_data(change, links) for entry in entries for change in changes_of(table, entry)]
-
-
-def _linked_data(change: SweptChange, links: CaseLinks) -> Json:
-    return change_data(change) | {"cases": [case.id for case in links.cases_of(change)]}
+def search_data(table: Table, entries: list[Entry]) -> list[Json]:
+    return [change_data(change) for entry in entries for change in changes_of(table, entry)]
 
 
 def entries_named(table: Table, text: str) -> list[Entry]:
@@ -155,9 +166,7 @@ def entries_named(table: Table, text: str) -> list[Entry]:
     return [entry for entry in named if entry.area != CALLS or changes_of(table, entry)]
 
 
-def search_lines(
-    table: Table, entries: list[Entry], links: CaseLinks, *, everything: bool
-) -> Iterator[str]:
+def search_lines(table: Table, entries: list[Entry], *, everything: bool) -> Iterator[str]:
     by_name: dict[str, list[SweptChange]] = defaultdict(list)
     for entry in entries:
         by_name[entry.name] += changes_of(table, entry)
@@ -167,19 +176,20 @@ def search_lines(
         shown = changes if everything else changes[:_MOST_CHANGES]
         yield line()
         yield line(f"{name}, in the sweep of {span}", style="heading")
-        yield from (_change_line(change, change.headline, links) for change in shown)
+        for change in shown:
+            yield _change_line(change, change.headline)
+            yield from example_lines(change.example) if everything and change.example else ()
         if len(shown) < len(changes):
             yield line(f"--all lists {len(changes) - len(shown)} more.", indent=9, style="quiet")
-        if not changes:
+        elif not everything and any(change.example for change in changes):
+            yield line("--all gives a script for each.", indent=9, style="quiet")
+        if not changes and unshown_of(table, (entry for entry in entries if entry.name == name)):
+            yield line("A trial differs, but no script shows it.", indent=2)
+        elif not changes:
             yield line("None of its trials changes.", indent=2)
 
 
-def _change_line(change: SweptChange, text: str, links: CaseLinks) -> str:
-    cases = [case.id for case in links.cases_of(change)]
+def _change_line(change: SweptChange, text: str) -> str:
+    cases = change.example.cases if change.example else []
     see = f". See {', '.join(at_most(cases, 3))}" if cases else ""
     return line(text + see, prefix=change.kind, indent=9, style=change.kind)
-
-
-def short_name(api: str) -> str:
-    """`torch.clamp` and `Tensor.clamp_` are one API, and so are `nn.ReLU` and `F.relu`."""
-    return api.partition("(")[0].rpartition(".")[2].replace("_", "").lower()

@@ -2,9 +2,10 @@
 
 import bisect
 import functools
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
@@ -14,8 +15,10 @@ from torchmatrix.changes.series import Series
 from torchmatrix.errors import BadRequest
 from torchmatrix.files import shipped
 from torchmatrix.sweep.answers import Answer
+from torchmatrix.sweep.examples import EXAMPLES_FILE, Example, Examples, one_to_a_line
 
 TABLE_FILE = Path("sweep", "table.json")  # in reports/
+_Read = TypeVar("_Read")
 
 
 class Run(NamedTuple):
@@ -32,7 +35,6 @@ class Row(msgspec.Struct, omit_defaults=True, eq=False):
     runs: list[Run]
     inputs: list[str] = []  # of all those trials, in words. Ordinary inputs have none
     dtype: str = "float64"
-    example: str = ""  # the trial itself, which is never published
 
     def answer_in(self, column: int) -> Answer:
         return self.runs[bisect.bisect(self.runs, column, key=lambda run: run.column) - 1].answer
@@ -91,31 +93,55 @@ class Table(msgspec.Struct, kw_only=True, omit_defaults=True, eq=False, dict=Tru
     def releases(self) -> Releases:
         return known_releases(build.release for build in self.builds)
 
+    @functools.cached_property
+    def examples(self) -> Examples:
+        """They have a file of their own, since they outlast a new sweep."""
+        return Examples()
+
+    def examples_of(self, entry: Entry) -> list[Example]:
+        """Ask only once shrinking has ended."""
+        return self._examples_by_entry.get((entry.name, entry.area), [])
+
+    @functools.cached_property
+    def _examples_by_entry(self) -> dict[tuple[str, str], list[Example]]:
+        found = defaultdict(list)
+        for example in self.examples.shown:
+            found[example.api, example.area].append(example)
+        return found
+
     @property
     def swept(self) -> list[Entry]:
         return [entry for entry in self.entries if entry.trials]
 
     def column_of(self, version: str) -> Column | None:
-        return next((c for c in self.series.measured if c.build.version == version), None)
+        return self._columns.get(version)
+
+    @functools.cached_property
+    def _columns(self) -> dict[str, Column]:
+        return {column.build.version: column for column in reversed(self.series.measured)}
 
 
 def encode_table(table: Table) -> bytes:
-    """The file to publish: a line for each entry, and none of the samples that torch ships."""
+    """The file to publish: a line for each entry."""
     head = msgspec.json.encode(msgspec.structs.replace(table, entries=[]))
-    entries = (
-        msgspec.structs.replace(e, rows=[msgspec.structs.replace(r, example="") for r in e.rows])
-        for e in table.entries
-    )
-    return b'%s,"entries":[\n%s\n]}\n' % (head[:-1], b",\n".join(map(msgspec.json.encode, entries)))
+    return b'%s,"entries":%s}\n' % (head[:-1], one_to_a_line(table.entries))
 
 
 def read_table(path: Path) -> Table:
-    try:
-        return msgspec.json.decode(path.read_bytes(), type=Table)
-    except msgspec.DecodeError as error:
-        raise BadRequest(f"{path} is not a sweep's table ({error}); restore it") from None
+    """With the examples beside it, if there are any."""
+    table, examples = _read(path, Table), path.with_name(EXAMPLES_FILE.name)
+    if examples.exists():
+        table.examples = _read(examples, Examples)
+    return table
 
 
 def published_table() -> Table | None:
     path = shipped("reports") / TABLE_FILE
     return read_table(path) if path.exists() else None
+
+
+def _read(path: Path, kind: type[_Read]) -> _Read:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=kind)
+    except msgspec.DecodeError as error:
+        raise BadRequest(f"{path} is not a file of the sweep ({error}); restore it") from None

@@ -15,9 +15,6 @@ from torchmatrix.sweep.answers import Answer, Answers, agree, is_gap
 from torchmatrix.sweep.subject import Subject
 from torchmatrix.sweep.table import Entry, Row, Run
 
-_SHOWN_ELEMENTS = 12
-_LONGEST_CALL = 400
-
 
 def entry_of(subject: Subject, by_build: Sequence[Sequence[Answers]]) -> Entry:
     """Rows that change are kept, and one for each question about saved tensors."""
@@ -36,7 +33,6 @@ def entry_of(subject: Subject, by_build: Sequence[Sequence[Answers]]) -> Entry:
             pattern = tuple((column, a.state, a.nans > 0) for column, a in row.runs)
             kept = rows.setdefault((row.question, pattern), row)
             kept.inputs = list(dict.fromkeys([*kept.inputs, trial.get("inputs", "")]))
-            kept.example = kept.example or _example(trial)
         for row in (row for row in found if row.question in ABOUT_SAVED_TENSORS):
             steady[row.question] = max(steady.get(row.question, row), row, key=_has_answers)
     for row in rows.values():
@@ -89,12 +85,3 @@ def _existence(of_one_build: Sequence[Answers]) -> Answer:
     if states - {UNAVAILABLE, NOT_MEASURED}:
         return Answer(WORKS)
     return Answer(UNAVAILABLE if UNAVAILABLE in states else NOT_MEASURED)
-
-
-def _example(trial: Trial) -> str:
-    given = [f"module = {trial['module']}"] if "module" in trial else []
-    for name, tensor in trial.get("tensors", {}).items():
-        values = [f"{value:.4g}" for value in tensor["values"][:_SHOWN_ELEMENTS]]
-        more = ["..."] if len(tensor["values"]) > _SHOWN_ELEMENTS else []
-        given.append(f"{name} = {tensor['dtype']}{tensor['shape']} ({', '.join(values + more)})")
-    return "; ".join([*given, trial["call"][:_LONGEST_CALL]])

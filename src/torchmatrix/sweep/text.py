@@ -10,15 +10,17 @@ from torchmatrix.display.terminal import line
 from torchmatrix.probe.sweep.trial import ABOUT_SAVED_TENSORS, EXISTS
 from torchmatrix.sweep.answers import Answer
 from torchmatrix.sweep.areas import AREAS
+from torchmatrix.sweep.examples import Example
 from torchmatrix.sweep.history import (
     RowHistory,
     SweptChange,
     alters_behaviour,
     changes_of,
     histories_of,
+    unshown_of,
 )
 from torchmatrix.sweep.table import Entry, Table
-from torchmatrix.text import at_most, count
+from torchmatrix.text import at_most, count, printable
 
 SWEEP_FILE = "sweep.json"
 _MOST_NAMED = 5
@@ -48,7 +50,8 @@ def by_question(table: Table, entry: Entry) -> dict[str, RowHistory]:
 
 
 def has_changed(table: Table, entry: Entry) -> bool:
-    return any(map(alters_behaviour, changes_of(table, entry)))
+    changes = [*changes_of(table, entry), *unshown_of(table, [entry])]
+    return any(map(alters_behaviour, changes))
 
 
 def scope_text(table: Table) -> str:
@@ -72,6 +75,9 @@ def limit_texts(table: Table) -> list[str]:
     if unsteady := sum(entry.unsteady for entry in table.entries):
         trials = count(unsteady, "trial")
         texts.append(f"Left out on some builds, as two runs there disagreed: {trials}.")
+    if unshown := unshown_of(table, table.entries):
+        differences = count(len(unshown), "difference")
+        texts.append(f"Seen in a trial, and shown by no script of its own: {differences}.")
     has_draws = any(entry.area == "seeded" for entry in table.entries)
     note = processor_note([table.processor]) if has_draws else None
     return [*texts, note] if note else texts
@@ -91,16 +97,26 @@ def sweep_lines(table: Table, *, everything: bool) -> Iterator[str]:
     yield line(f"{len(changed)} of {len(table.swept)} change over {measured}.{more}")
 
 
+def example_lines(example: Example) -> Iterator[str]:
+    """The script stays as it is, so that it can be copied."""
+    yield from (printable(text) for text in ["", *example.script.splitlines()])
+    for version, answer in (example.old, example.new):
+        first, *others = (answer.first or answer.error).splitlines() or [""]
+        yield printable(f"# {version} {'fails' if answer.fails else 'prints'}: {first}")
+        yield from (printable(f"#   {text}") for text in others if text)
+    yield ""
+
+
 def _entry_lines(table: Table, entry: Entry, everything: bool) -> Iterator[str]:
-    for history in histories_of(table, entry):
-        shown = [c for c in history.changes if everything or (c.by_torch and alters_behaviour(c))]
-        for change in shown:
-            yield line(change.headline, prefix=f"  {change.kind}", indent=11, style=change.kind)
-        if shown and history.row.example:
-            yield line(f"For example: {history.row.example}", indent=11, style="quiet")
-        if everything and not shown and history.row.question in ABOUT_SAVED_TENSORS:
+    for change in (c for c in changes_of(table, entry) if everything or alters_behaviour(c)):
+        yield line(change.headline, prefix=f"  {change.kind}", indent=11, style=change.kind)
+        yield from example_lines(change.example) if change.example else ()
+    for unshown in unshown_of(table, [entry]):
+        yield line(unshown.headline, indent=2, style="quiet")
+    for question, history in by_question(table, entry).items() if everything else ():
+        if question in ABOUT_SAVED_TENSORS and not history.torchs_changes:
             answers = "; ".join(f"{r.answer.state} on {r.span}" for r in answer_ranges(history))
-            yield line(f"{history.row.question}: {answers}", indent=2)
+            yield line(f"{question}: {answers}", indent=2)
 
 
 def sweep_data(table: Table) -> Json:
@@ -115,7 +131,27 @@ def sweep_data(table: Table) -> Json:
 def change_data(change: SweptChange) -> Json:
     data = change.as_data()
     del data["case"], data["cause"]
-    return {"api": change.case.name, "area": change.case.area} | data
+    example = change.example
+    return (
+        {"api": change.case.name, "area": change.case.area}
+        | data
+        | {
+            "cases": example.cases if example else [],
+            "example": example and _example_data(example),
+        }
+    )
+
+
+def _example_data(example: Example) -> Json:
+    return {
+        "call": example.call,
+        "needs": example.needs,
+        "script": example.script,
+        "results": [
+            {"version": version, "output": answer.first, "error": answer.error or None}
+            for version, answer in (example.old, example.new)
+        ],
+    }
 
 
 def _entry_data(table: Table, entry: Entry) -> Json:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from torchmatrix.probe.sweep.trial import Trial
+from torchmatrix.probe.sweep.trial import RESUMED, SCHEDULE, TRAJECTORY, Trial
 from torchmatrix.sweep.arguments import Listed, as_source, each_option, usual_arguments
 from torchmatrix.sweep.subject import Subject, about_api
 
@@ -63,9 +63,9 @@ def optimizers(listed: Listed, saved: Checkpoints) -> Iterator[Subject]:
         trials = []
         for inputs, arguments in each_option(parameters, usual, _OPTIONS):
             training = _optimized(name, arguments)
-            trials += [_trial("trajectory", training, inputs), _resumed(training, inputs)]
+            trials += [_trial(TRAJECTORY, training, inputs), _resumed(training, inputs)]
         sparse = f"Training(lambda p: {name}({as_source(usual)}), sparse=True)"
-        trials.append(_trial("trajectory", sparse, "with sparse gradients"))
+        trials.append(_trial(TRAJECTORY, sparse, "with sparse gradients"))
         trials += _from_older_releases(name, _optimized(name, as_source(usual)), saved)
         yield about_api(name, "optimizers", trials)
 
@@ -76,18 +76,18 @@ def schedulers(listed: Listed, saved: Checkpoints) -> Iterator[Subject]:
         made, trials = f"{name}({as_source(usual)})", []
         for inputs, arguments in each_option(parameters, usual, _OPTIONS):
             training = _scheduled(f"{name}({arguments})")
-            trials += [_trial("schedule", training, inputs), _resumed(training, inputs)]
+            trials += [_trial(SCHEDULE, training, inputs), _resumed(training, inputs)]
         chains = {
             "chained": f"{_SCHEDULERS}.ChainedScheduler([{_WARM_UP}, {made}])",
             "after a warm-up": _in_sequence(_WARM_UP, made),
             "before another scheduler": _in_sequence(made, _WARM_UP),
         }
         for inputs, chain in chains.items():
-            trials += [_trial("schedule", _scheduled(chain), inputs)]
+            trials += [_trial(SCHEDULE, _scheduled(chain), inputs)]
             trials += [_resumed(_scheduled(chain), inputs)]
         anew = f"lambda o: {name}({as_source(usual)}, last_epoch=4)"
         rebuilt = f"Training({_PLAIN_SGD}).resumed({_scheduled(made)}.checkpoint(), {anew})"
-        trials.append(_trial("resumed run", rebuilt, "when built anew with last_epoch"))
+        trials.append(_trial(RESUMED, rebuilt, "when built anew with last_epoch"))
         trials += _from_older_releases(name, _scheduled(made), saved)
         yield about_api(name, "schedulers", trials)
 
@@ -116,14 +116,14 @@ def _in_sequence(first: str, second: str) -> str:
 
 
 def _resumed(training: str, inputs: str) -> Trial:
-    return _trial("resumed run", f"{training}.resumed({training}.checkpoint())", inputs)
+    return _trial(RESUMED, f"{training}.resumed({training}.checkpoint())", inputs)
 
 
 def _from_older_releases(name: str, training: str, saved: Checkpoints) -> Iterator[Trial]:
     for release, checkpoints in saved.items():
         if name in checkpoints:
             resumed = f"{training}.resumed({checkpoints[name]!r})"
-            yield _trial("resumed run", resumed, f"from a checkpoint of {release}")
+            yield _trial(RESUMED, resumed, f"from a checkpoint of {release}")
 
 
 def _trial(question: str, training: str, inputs: str) -> Trial:

@@ -86,7 +86,7 @@ def _long_ones(name: str, base: Trial) -> Iterator[Trial]:
     times = math.ceil(_LONG / max([1, *width]))
     wide = [n for n, tensor in base["tensors"].items() if tensor["shape"][-1:] == width]
     if width and _size_of(base) * times <= _MOST_ELEMENTS:
-        long = _edited(base, wide, lambda tensor: _resized(tensor, -1, width[0] * times), "")
+        long = _edited(base, wide, lambda tensor: resized(tensor, -1, width[0] * times), "")
         special = {t["inputs"]: t for t in reversed(list(_with_special_values(name, long)))}
         for trial in [long, *(special[words] for words in _ALSO_WHEN_LONG if words in special)]:
             yield _in_dtype(trial, "float32", f"{trial['inputs']} {RESHAPED[3]}".strip())
@@ -97,10 +97,10 @@ def _reshaped(base: Trial) -> Iterator[Trial]:
     batched = [name for name, tensor in base["tensors"].items() if tensor["shape"][:1] == shape[:1]]
     alike = [name for name, tensor in base["tensors"].items() if tensor["shape"] == shape]
     if shape:
-        yield _edited(base, batched, lambda tensor: _resized(tensor, 0, 0), RESHAPED[0])
+        yield _edited(base, batched, lambda tensor: resized(tensor, 0, 0), RESHAPED[0])
     if len(shape) > 1 and shape[-1] == shape[-2] > 2:
-        yield _edited(base, alike, lambda tensor: _resized(tensor, -1, 2), RESHAPED[1])
-        yield _edited(base, alike, lambda tensor: _resized(tensor, -2, 2), RESHAPED[2])
+        yield _edited(base, alike, lambda tensor: resized(tensor, -1, 2), RESHAPED[1])
+        yield _edited(base, alike, lambda tensor: resized(tensor, -2, 2), RESHAPED[2])
 
 
 def _in_dtype(base: Trial, dtype: str, inputs: str) -> Trial:
@@ -135,7 +135,7 @@ def _first_row(number: float) -> Edit:
     return edit
 
 
-def _resized(tensor: PlainTensor, axis: int, size: int) -> PlainTensor:
+def resized(tensor: PlainTensor, axis: int, size: int) -> PlainTensor:
     """The tensor with one axis cut short, or repeated, to this size."""
     shape, values = list(tensor["shape"]), tensor["values"]
     inner = math.prod(shape[axis % len(shape) + 1 :])

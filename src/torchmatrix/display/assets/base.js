@@ -3,6 +3,7 @@
 
 const $ = (selector, within = document) => within.querySelector(selector);
 const $$ = (selector, within = document) => [...within.querySelectorAll(selector)];
+const counted = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
 
 async function copy(text, button) {
   button.dataset.name ??= button.textContent;
@@ -32,7 +33,7 @@ const isExpanded = (name) => history.state?.expanded?.includes(name) ?? false;
 function setExpanded(name, isOpen = true) {
   if (isOpen === isExpanded(name)) return;
   const others = (history.state?.expanded ?? []).filter((one) => one !== name);
-  history.replaceState({ expanded: isOpen ? [...others, name] : others }, "");
+  history.replaceState({ ...history.state, expanded: isOpen ? [...others, name] : others }, "");
 }
 
 function keepExpanded(details, name) {

@@ -12,6 +12,7 @@ from typing import Any, Callable, Collection, Sequence, TypeVar
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 USES = "uses"  # stands in place of a cause, for what `uses.py` notes
+SWEPT = "swept"  # and this for what the rules of `swept.py` find
 
 # The folder of the cases, as a package. Under this name the triggers and the helpers that they
 # import count as ours, so their own calls of torch are not watched.

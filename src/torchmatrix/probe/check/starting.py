@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 from typing import Any, Callable
 
-from torchmatrix.probe.check.marks import load_listeners
+from torchmatrix.probe.check.marks import SWEPT, load_listeners
 from torchmatrix.probe.importing import after_import
 from torchmatrix.probe.intercept.imports import watch_imports
 from torchmatrix.probe.journal import Journal, Places
@@ -30,6 +30,7 @@ def start_watching(settings: dict[str, Any], folder: Path, places: Places) -> Ca
         from torchmatrix.probe.check.named import named_listeners
         from torchmatrix.probe.check.saving import saving_listeners
         from torchmatrix.probe.check.scripted import watch_torchscript
+        from torchmatrix.probe.check.swept import swept_listeners
         from torchmatrix.probe.check.uses import Uses
         from torchmatrix.probe.check.watcher import Watcher, describe_fault
         from torchmatrix.probe.intercept.interceptor import interceptor
@@ -39,6 +40,7 @@ def start_watching(settings: dict[str, Any], folder: Path, places: Places) -> Ca
             journal.write({"fault": entry})
 
         listeners = named_listeners(settings.get("named", ()), set(settings["causes"]))
+        listeners += swept_listeners(settings.get(SWEPT, {}))
         for file in map(Path, settings["files"]):
             try:
                 listeners += load_listeners(file, set(settings["causes"]))

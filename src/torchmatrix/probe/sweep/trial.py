@@ -6,11 +6,16 @@ OUTPUT, GRADIENT, SECOND_DERIVATIVE = "output", "gradient", "second derivative"
 SECOND_BACKWARD, INPUT_EDITED, OUTPUT_EDITED = "second backward", "input edited", "output edited"
 ABOUT_NUMBERS = [OUTPUT, GRADIENT, SECOND_DERIVATIVE]
 ABOUT_SAVED_TENSORS = [SECOND_BACKWARD, INPUT_EDITED, OUTPUT_EDITED]
+ABOUT_BACKWARD = [GRADIENT, SECOND_DERIVATIVE, *ABOUT_SAVED_TENSORS]
 DRAW, RANDOM_STATE, SIGNATURE = "seeded draw", "random state afterwards", "signature"
 EXISTS = "exists"
+TRAJECTORY, SCHEDULE, RESUMED = "trajectory", "schedule", "resumed run"
 
 WORKS, RAISES, WRONG, REFUSED = "works", "raises", "wrong gradient", "edit refused"
 CRASHES, UNAVAILABLE, NOT_MEASURED = "crashes", "unavailable", "not measured"
+
+MISSING_NAME = "this release lacks a name that the script uses"
+UNDISTURBED = "without the edit:"  # a script prints this between two gradients
 
 
 class PlainTensor(TypedDict):

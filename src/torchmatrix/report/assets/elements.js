@@ -14,7 +14,6 @@ function element(name, ...children) {
 
 const codeSpans = (text) => text.split(/`([^`]+)`/);
 const prose = (text) => codeSpans(text).map((part, i) => (i % 2 ? element("code", part) : part));
-const counted = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
 const badge = (kind, text = kind) => element(`span.kind.${kind}`, text);
 
 function caseLink({ title, page }) {

@@ -14,6 +14,7 @@ from torchmatrix.corpus.triggers import Triggers, load_triggers
 from torchmatrix.environments.environment import Environment
 from torchmatrix.environments.requirements import Requirements
 from torchmatrix.environments.store import Store
+from torchmatrix.probe.check.marks import SWEPT
 from torchmatrix.source.guards import MISSING_NAME
 from torchmatrix.source.notebooks import IPYTHON
 from torchmatrix.usercode.check.accepting import check_comments
@@ -24,6 +25,7 @@ from torchmatrix.usercode.check.looking_back import what_broke
 from torchmatrix.usercode.check.route import Route
 from torchmatrix.usercode.check.saved.checking import SavedCheck
 from torchmatrix.usercode.check.settings import Settings
+from torchmatrix.usercode.check.swept import rules_on, swept_findings
 from torchmatrix.usercode.check.targets import Targets
 from torchmatrix.usercode.check.unrun_lines import add_unrun_lines, files_of
 from torchmatrix.usercode.check.watched_run import PYTEST, WatchedRun, run_watched
@@ -107,11 +109,15 @@ class Check:
             files = files_of(self.program, self.arguments, self.settings)
             settings["apis"] = apis = api_settings(self.route, files)
             settings["saved_files"] = True
-            run = self._watch(settings) if settings["causes"] or apis else None
+            rules = rules_on(self.route)
+            settings[SWEPT] = {key: one.rule for key, one in rules.items()}
+            run = self._watch(settings) if settings["causes"] or apis or rules else None
             known = reading.result()
         firings = run.firings if run else []
         targets = Targets(known, run.local_version if run else "")
-        everything = findings_of(firings, targets, api_findings(firings, self.route, targets))
+        swept = swept_findings(firings, rules, self.route, targets.local_version)
+        uncaused = [*api_findings(firings, self.route, targets), *swept]
+        everything = findings_of(firings, targets, uncaused)
         return run, known, everything, bool(apis)
 
     def _watch(self, settings: dict[str, object]) -> WatchedRun:

@@ -29,7 +29,7 @@ class BuildFailed(CannotMeasure):
 
 
 class Runners:
-    """The processes that run one exploration's programs, kept between questions."""
+    """The processes that run programs, kept between questions."""
 
     def __init__(self, engine: Engine, timeout: float) -> None:
         self._engine = Engine(engine.store, _OnlyInstalls(engine.progress), engine.jobs)
