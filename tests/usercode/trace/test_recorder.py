@@ -200,3 +200,25 @@ def test_a_window_holds_as_many_steps_however_slow_the_machine(oldest, tmp_path)
     recording = {"role": "lead", "windows": {}, "record": str(tmp_path), "functions": True}
     run = run_traced(oldest, write(tmp_path / "s.py", source), recording=recording)
     assert read_events(run.events).is_whole
+
+
+def test_a_later_window_takes_over_the_optimisers_state_that_has_drifted(oldest, tmp_path):
+    source = """
+        import os, sys, torch
+
+        weight = torch.ones(2, requires_grad=True)
+        optimizer = torch.optim.SGD([weight], lr=0.1, momentum=0.9)
+        for step in range(1, 8):
+            optimizer.zero_grad()
+            (weight * (float(sys.argv[1]) if step == 3 else 1.0)).sum().backward()
+            optimizer.step()
+        print(weight.tolist(), flush=True)
+        os._exit(0)
+        """
+    script, shared = write(tmp_path / "s.py", source), {"record": str(tmp_path), "functions": True}
+    leading = {"role": "lead", "windows": {"": []}, "spans": {"": [[1, 1], [5, 8]]}}
+    following = {"role": "follow", "take_over": [], "fatal": None}
+    leader = run_traced(oldest, script, "1.0", recording=shared | leading)
+    follower = run_traced(oldest, script, "1.1", recording=shared | following)
+    assert read_events(follower.events).reports == []
+    assert str(follower.printed["stdout"]) == str(leader.printed["stdout"])

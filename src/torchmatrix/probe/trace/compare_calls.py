@@ -412,9 +412,10 @@ class CallComparer(Recording):
     def _may_force(self, call: Call, site: dict[str, Any], record: dict[str, Any]) -> bool:
         """Whether it is surely the same call, though its inputs differ.
 
-        Inside torch, or at another line of a library, it may just be another way to compute.
+        Inside torch, or at another line of a library, it may just be another way to compute. An
+        optimiser's step is the program's, though torch's wrapper of it makes the call.
         """
-        if call.is_torchs and call.kind != "forward":
+        if call.is_torchs and call.kind != "forward" and role_of(owner_of(call)) != "optimizer":
             return False
         return (site["at"], site["library"]) == (record["at"], record["library"])
 
