@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import ctypes
 import json
 import re
+import sys
 import traceback
 import warnings
 from typing import Any, Collection
@@ -16,6 +18,9 @@ from torchmatrix.probe.sweep.summary import summary_of
 
 _FILE = "<script>"
 _LONGEST_ERROR = 240
+_M_PERTURB = -6
+# Only glibc has it.
+_mallopt = getattr(ctypes.CDLL(None), "mallopt", None) if sys.platform == "linux" else None
 _MISSING_NAME = re.compile(r"(module 'torch[\w.]*'|'Tensor' object) has no attribute '[a-zA-Z]")
 
 
@@ -26,6 +31,8 @@ def run_script(script: str, decisive: Collection[int], seed: int) -> str:
     torch.set_printoptions(profile="default")
     unused = torch.default_generator.manual_seed(0).get_state()
     torch.default_generator.manual_seed(seed)
+    if _mallopt:  # with another seed, memory that torch leaves uninitialised holds other bytes
+        _mallopt(_M_PERTURB, 0x55 * seed)
     printed: list[Any] = []
     try:
         exec(compile(script, _FILE, "exec"), {"print": lambda *values: printed.extend(values)})

@@ -108,7 +108,8 @@ def smaller_tensors(specimen: Specimen) -> Iterator[Specimen]:
         yield specimen.with_tensors({name: _nearer_to_a_row(t) for name, t in group.items()})
     yield specimen.with_tensors({n: {**t, "shape": [len(t["values"])]} for n, t in tensors.items()})
     flatter = specimen.with_tensors({name: _nearer_to_a_row(t) for name, t in tensors.items()})
-    for axis_named in (one for one in arguments_of(specimen) if one.source in ("1", "2", "3")):
+    axes = [one for one in arguments_of(specimen) if one.source in ("1", "2", "3")]
+    for axis_named in axes if flatter != specimen else ():
         yield with_argument(flatter, axis_named, str(int(axis_named.source) - 1))
 
 
