@@ -248,7 +248,8 @@ def _extend_to_other_patches(table: Table) -> None:
 
 
 def _plainness(example: Example) -> tuple[object, ...]:
-    return len(example.needs), len(example.script), example.script
+    is_rebuilt = "last_epoch=" in example.script  # shorter than a plain resume, but not plainer
+    return len(example.needs), is_rebuilt, len(example.script), example.script
 
 
 def _distinct(examples: Sequence[Example]) -> list[Example]:
