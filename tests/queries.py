@@ -81,6 +81,8 @@ QUERIES = FIRST | {
     "stft requires the return_complex parameter": "stft-without-return-complex",
     "floor division negative numbers": "floor-division-of-negatives",
     "Missing key(s) in state_dict module.": "module-prefix",
+    "cannot import name '_accumulate' from 'torch._utils' (/a b/torch/_utils.py)": "accumulate",
+    "same seed gives different batches order on new pytorch": "shuffle|sampler",
     "unrecognized arguments: --local-rank": "launcher-local-rank",
 }
 UNRELATED = [
@@ -94,7 +96,38 @@ UNRELATED = [
     "TypeError: __init__() got an unexpected keyword argument 'proxies'",
     "'Config' object has no attribute 'data'",
     "kubernetes ingress timeout",
+    "KeyError: 'label'",
+    "KeyError: 'weights'",
+    "ZeroDivisionError: division by zero",
+    "IndexError: list index out of range",
+    "TypeError: 'NoneType' object is not subscriptable",
+    "NameError: name 'optimizer' is not defined",
+    'Traceback (most recent call last):\n  File "a.py", line 1\n    assert loss\nAssertionError',
 ]
+WARNING_THEN_ERROR = """\
+a.py:8: FutureWarning: `torch.cuda.amp.GradScaler(args...)` is deprecated. Please use
+  scaler = torch.cuda.amp.GradScaler()
+Traceback (most recent call last):
+  File "a.py", line 12, in <module>
+KeyError: 'label'
+"""
+# The heading of the first section, the releases of its changes, and its first case.
+IN_A_RELEASE = {
+    "zero_grad changed in 2.0": ("Changes in 2.0", r"2\.0\.", "zero-grad"),
+    "hooks in 1.9": ("Changes in 1.9", r"1\.9\.", "hook"),
+    "dropout 2.7": ("Changes in 2.7", r"2\.7\.", "dropout"),
+    "torch.load v2.6.0+cu124": ("Changes in 2.6.0", r"2\.6\.0", "^loading-"),
+    "dataloader torch==1.13": ("Changes in 1.13", r"1\.13\.", "loader"),
+    "what changed in pytorch 2.4": ("Changes in 2.4", r"2\.4\.", "."),
+    "scheduler 2.7 to 2.5": ("Changes from 2.5 to 2.7", r"2\.[67]\.", "scheduler"),
+}
+# Complaints that name no API, each with one of the first cases of its answer.
+AT_LARGE = {
+    "my loss is different after upgrading": "what-zero-grad-leaves",
+    "accuracy dropped after updating pytorch": "seeded-dropout-mask",
+    "results differ between 2.5 and 2.8": "seeded-dropout-mask",
+    "code crashes after upgrading": "loading-checkpoint-with-arguments",
+}
 
 # The names of torch that each text asks about.
 API_QUERIES = {
@@ -122,6 +155,7 @@ API_QUERIES = {
     ],
     "AttributeError: '_OpNamespace' 'aten' object has no attribute 'eig'": ["torch.ops.aten.eig"],
     "AttributeError: 'NoneType' object has no attribute 'shape'": [],
+    "AttributeError: 'Config' object has no attribute 'data'": [],
     "AttributeError: 'list' object has no attribute 'to'": [],
     "AttributeError: module 'numpy' has no attribute 'float'": [],
     "ModuleNotFoundError: No module named 'torchvision'": [],

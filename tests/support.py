@@ -1,5 +1,6 @@
 """Ways to run torchmatrix, and to make cases and results, that many tests share."""
 
+import functools
 import json
 import subprocess
 import sys
@@ -9,6 +10,8 @@ from pathlib import Path
 from torchmatrix.builds.build import Build
 from torchmatrix.corpus.corpus import Corpus
 from torchmatrix.corpus.findings import Findings
+from torchmatrix.corpus.search.indexing import index_of
+from torchmatrix.corpus.search.ranking import Searcher, hits_of
 from torchmatrix.probe.cases import Case
 from torchmatrix.results.folder import published_releases
 from torchmatrix.results.format import Results
@@ -64,3 +67,12 @@ def made_up_findings(observations, *more_results, known=(), **case):
     results = [made_up_results(version, {"it": seen}) for version, seen in observations.items()]
     corpus = Corpus({"it": Case("it", "Does it?", **case)}, {}, {})
     return Findings(corpus, [*results, *more_results], known)
+
+
+@functools.lru_cache(maxsize=2)
+def searcher_of(findings):
+    return Searcher(index_of(findings))
+
+
+def search(findings, text):
+    return hits_of(searcher_of(findings).answer(text))

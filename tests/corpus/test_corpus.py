@@ -6,12 +6,11 @@ import shlex
 
 import pytest
 from packaging.version import Version
-from support import NEWEST, OLDEST, ROOT, torchmatrix
+from support import NEWEST, OLDEST, ROOT, search, torchmatrix
 
 from torchmatrix.changes.kinds import Kind
 from torchmatrix.corpus.corpus import load_corpus
 from torchmatrix.corpus.findings import Findings
-from torchmatrix.corpus.search.ranking import search
 from torchmatrix.matrix.text import summary_lines
 from torchmatrix.results.folder import read_folder, read_published
 from torchmatrix.text import count
@@ -190,7 +189,7 @@ def test_a_series_is_named_by_its_kind_before_its_device(findings, kind):
 
 def test_the_commonest_error_finds_the_plainest_case_first(findings):
     error = "RuntimeError: Trying to backward through the graph a second time"
-    assert search(findings, error)[0].case.id == "backward-twice"
+    assert search(findings, error)[0].entry.id == "backward-twice"
 
 
 def test_a_run_on_few_builds_casts_no_doubt_on_a_published_remedy():
@@ -207,7 +206,7 @@ def test_a_run_on_few_builds_casts_no_doubt_on_a_published_remedy():
     ],
 )
 def test_a_common_error_finds_its_case_first(findings, error, case):
-    assert search(findings, f"RuntimeError: {error}")[0].case.id == case
+    assert search(findings, f"RuntimeError: {error}")[0].entry.id == case
 
 
 def test_an_import_that_torch_has_removed_is_an_answer_and_no_hole():

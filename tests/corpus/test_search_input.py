@@ -4,11 +4,10 @@ import random
 import time
 
 import pytest
-from support import made_up_findings, raised, torchmatrix
+from support import made_up_findings, raised, search, torchmatrix
 
 from torchmatrix.cli.search import LARGEST_INPUT
 from torchmatrix.corpus.search import messages as matching
-from torchmatrix.corpus.search.ranking import search
 from torchmatrix.probe.equality import tidy
 
 LOG = "RuntimeError: Trying to backward through the graph a second time\r\n"
@@ -40,18 +39,19 @@ def test_the_index_of_phrases_changes_no_score():
     chance = random.Random(0)
 
     def text():
-        return " ".join(chance.choices(["a", "b", "c", "'d'"], k=chance.randrange(10)))
+        return " ".join(chance.choices(["a", "b", "c", "'d'", "[e]"], k=chance.randrange(10)))
 
     for _ in range(300):
-        queries, messages = [text(), text()], {text() for _ in range(5)}
-        assert matching.best_scores(queries, messages) == {
-            m: max(matching._likeness(matching._reading(q), matching._reading(m)) for q in queries)
-            for m in messages
-        }
+        query, messages = text(), [text() for _ in range(5)]
+        scores = matching.Messages(messages).scores(query)
+        assert [scores.get(place, 0) for place in range(5)] == [
+            matching._likeness(matching._reading(query), matching._reading(m)) for m in messages
+        ]
 
 
 @pytest.mark.parametrize(
-    "unit", [" ", "a", "a+", "a/", "[", "'a", "\n ", "(Triggered internally at ", "Error: a b "]
+    "unit",
+    [" ", "a", "a+", "a/", "[", "'a", "\n ", "(Triggered internally at ", "Error: a b ", "(", "2."],
 )
 def test_one_long_line_takes_no_quadratic_time(unit):
     text, started = unit * (300_000 // len(unit)), time.process_time()

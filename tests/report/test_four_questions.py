@@ -158,4 +158,4 @@ def test_the_list_of_builds_never_reads_as_a_gpu_result(visit, site, published):
     for results in published.results:
         assert results.label in text and (results.build.sha256 or "no hash") in text
     on_gpu = any(results.device == "cuda" for results in published.results)
-    assert ("Nothing was measured on a GPU" in text) != on_gpu
+    assert ("Nothing here was measured on a GPU" in text) != on_gpu

@@ -34,7 +34,7 @@ def test_each_number_of_the_overview_is_that_of_the_page_that_it_leads_to(visit,
 
     page.locator("#total").click()
     expect(page.locator("#totals")).to_contain_text(f"{total} changes: {silent} silent")
-    expect(page.locator(".worst li")).to_have_count(total)
+    expect(page.locator(".worst > li")).to_have_count(total)
     expect(page.locator(".worst .silent")).to_have_count(silent)
     assert f": {total} changes." in (site / "summary.md").read_text("utf-8")
 

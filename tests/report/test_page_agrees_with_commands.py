@@ -6,16 +6,14 @@ import re
 from itertools import product
 
 import pytest
-from queries import QUERIES, UNRELATED
-from support import made_up_findings, made_up_results, raised, returned
+from playwright.sync_api import expect
+from queries import AT_LARGE, IN_A_RELEASE, QUERIES, UNRELATED, WARNING_THEN_ERROR
+from support import made_up_findings, made_up_results, raised, returned, search, searcher_of
 
 from torchmatrix.corpus.cards import cards_between, cards_of
 from torchmatrix.corpus.corpus import Cause, Corpus
 from torchmatrix.corpus.diff import Diff, fill_diff
 from torchmatrix.corpus.findings import Findings
-from torchmatrix.corpus.search.entries import search_entries
-from torchmatrix.corpus.search.ranking import Searcher, search
-from torchmatrix.display.addresses import case_page
 from torchmatrix.probe.cases import Case
 from torchmatrix.probe.observation import failed
 from torchmatrix.report.files import write_report
@@ -26,14 +24,15 @@ DIFF_ON_PAGE = """([id, from, to, wording]) => {
   const ends = [from, to].map((version) => series.versions.indexOf(version));
   const diff = lookUpDiff(series, ...ends, wording);
   const told = (edit) => (group) => [
-    markdownItem(group, edit(group[0])),
+    markdownItem(group, edit(group)),
     group.map((c) => [data.cases[c.case].id, c.kind, c.label])];
   return JSON.stringify([
-    diff.groups.map(told((lead) => lookUpEdit(series, ...ends, lead))),
+    diff.groups.map(told((group) => lookUpEdit(series, ...ends, group))),
     diff.changedBack.map(told(() => ({}))),
     diff.notMeasured.map(({ id }) => id)]);
 }"""
-SEARCH_ON_PAGE = "q => search(q).map(h => [h.entry.page, h.score, h.wording?.gist != null]).join()"
+SEARCH_ON_PAGE = """(q) => JSON.stringify(answer(q).map(({ heading, note, hits }) =>
+  [heading, note, hits.map((hit) => [hit.entry.id, hit.score, hit.cause, hit.wording?.where])]))"""
 BEHAVIOURS = [
     returned("a", "b"),
     returned("b", "a"),
@@ -75,7 +74,9 @@ def test_diff_on_every_pair_of_made_up_releases(visit, tmp_path):
     versions = ["1.8.0", "1.8.1", "1.9.0", "1.11.0", "1.13.1", "2.0.0", "2.0.1", "2.1.0"]
     causes = [{}, {"1.9": "one", "2.0": "two"}, {"2.0": "two"}]
     cases = [Case(f"c{n // 2}[n={n}]", "?", causes=chance.choice(causes)) for n in range(60)]
-    cases += [Case(f"cure{n}", f"Cure {n}.", remedy_of=[f"c{n // 2}"]) for n in range(40)]
+    cases += [
+        Case(f"cure{n}", f"Pass `{'ab'[n % 2]}={n}`.", remedy_of=[f"c{n // 2}"]) for n in range(40)
+    ]
     choices = {case.id: chance.sample(BEHAVIOURS, 3) for case in cases}
     choices[cases[0].id] = BEHAVIOURS[2:5]
     choices |= {case.id: [*BEHAVIOURS[:2], BEHAVIOURS[5]] for case in cases[60:]}
@@ -109,28 +110,50 @@ def as_another_user_meets_it(message):
     text = re.sub(r"version \d+", "version 41", text).replace("torch.Float", "torch.cuda.Half")
     return (
         "Traceback (most recent call last):\n"
-        '  File "/home/me/train.py", line 88, in <module>\n'
+        '  File "/lib/torch/_tensor.py", line 88, in <module>\n'
         f"    loss.backward()\n{message['type']}: {text}\n"
     )
 
 
+def assert_searches_agree(page, searcher, queries):
+    def told(hit):
+        return [hit.entry.id, hit.score, hit.cause, hit.wording and hit.wording.where]
+
+    for query in queries:
+        sections = [[s.heading, s.note, list(map(told, s.hits))] for s in searcher.answer(query)]
+        assert json.loads(page.evaluate(SEARCH_ON_PAGE, query)) == sections, query
+
+
+def test_each_sort_of_query_is_answered_alike_on_both(visit, site, published):
+    page = visit(site, "search.html")
+    log = "\n".join(f"ValueError: no {'z' * length}" for length in range(9))
+    others = ["marked as ready twice", "dropout in 1.7", "dropout is wrong after upgrading", log]
+    queries = [*IN_A_RELEASE, *AT_LARGE, *UNRELATED[-7:], WARNING_THEN_ERROR, *others]
+    assert_searches_agree(page, searcher_of(published), queries)
+    page.locator("textarea").fill(WARNING_THEN_ERROR)
+    error, warning = (page.locator("#answer > section").nth(place) for place in range(2))
+    expect(error).to_contain_text(re.compile("^KeyError: 'label'No case matches"))
+    expect(warning.locator("li").first).to_contain_text("Warns on 2.4.0")
+    page.locator("textarea").fill("my loss is different after upgrading")
+    expect(page.locator("#answer .notice")).to_contain_text("torchmatrix check .")
+    expect(page.locator("#answer li").first).to_contain_text("sets gradients to None")
+
+
 @pytest.mark.slow
 def test_published_wordings_find_their_cases_on_both(visit, site, published):
-    entries = search_entries(published)
-    wanted = {}
-    for entry in entries:
-        for wording in (w for w in entry.wordings if w.message["text"]):
-            wanted.setdefault(as_another_user_meets_it(wording.message), set()).add(entry.case)
+    searcher, wanted = searcher_of(published), {}
+    for entry in searcher.index.entries:
+        for wording in entry.wordings:
+            if text := searcher.index.texts[wording.text]:
+                query = as_another_user_meets_it({"type": wording.type, "text": text})
+                wanted.setdefault(query, set()).add(entry.id)
     assert len(wanted) > 60
     wanted = dict(random.Random(0).sample(list(wanted.items()), 60))
-    wanted |= {words: set() for words in ["hooks", "torch.nn.Module.zero_grad", "é", "", "a"]}
-    wanted |= {query: set() for query in [*QUERIES, *UNRELATED]}
-    searcher, page = Searcher(entries), visit(site, "search.html")
     for query, cases in wanted.items():
-        hits = searcher.rank(query)
-        assert cases <= {hit.case for hit in hits}, query
-        told = (f"{case_page(h.case.id)},{h.score},{str(bool(h.wording)).lower()}" for h in hits)
-        assert page.evaluate(SEARCH_ON_PAGE, query) == ",".join(told), query
+        assert cases <= {hit.entry.id for hit in search(published, query)}, query
+    words = ["hooks", "torch.nn.Module.zero_grad", "é", "", "a", "constructor"]
+    page = visit(site, "search.html")
+    assert_searches_agree(page, searcher, [*wanted, *words, *QUERIES, *UNRELATED])
 
 
 def test_a_wording_leads_to_the_releases_of_every_wording():
@@ -142,7 +165,7 @@ def test_a_wording_leads_to_the_releases_of_every_wording():
         }
     )
     (hit,) = search(findings, "RuntimeError: hook 'my_clipper' has changed the size of value")
-    assert hit.wording.versions == ("1.8.1", "1.9.1")
+    assert hit.wording.versions == ["1.8.1", "1.9.1"]
     assert search(findings, "RuntimeError: CUDA out of memory. Tried to allocate 2 GiB") == []
 
 

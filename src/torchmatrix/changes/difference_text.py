@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from torchmatrix.changes.kinds import Kind, has_failed
-from torchmatrix.changes.observation_text import gist, is_zeros, show_value
+from torchmatrix.changes.observation_text import gist_as_prose, is_zeros, show_value
 from torchmatrix.changes.references import first_wrong, result_key
 from torchmatrix.changes.sequences import first_difference
 from torchmatrix.changes.sketch_text import contrast_sketches
@@ -33,18 +33,20 @@ def describe(kind: Kind, before: Observation, after: Observation) -> str:
     if kind is Kind.WARNING:
         return _describe_warnings(before, after)
     if "error" in before and before["error"]["type"] != after["error"]["type"]:
-        return f"still fails, now with {gist(after['error'])} (was {before['error']['type']})"
+        return (
+            f"still fails, now with {gist_as_prose(after['error'])} (was {before['error']['type']})"
+        )
     old = warnings_of(before)
     reworded = [warning for warning in warnings_of(after) if warning not in old] or old
     if old != warnings_of(after):
-        return f"the warning is reworded, to {gist(reworded[0])}"
-    return f"the error is reworded, to {gist(after['error'])}"
+        return f"the warning is reworded, to {gist_as_prose(reworded[0])}"
+    return f"the error is reworded, to {gist_as_prose(after['error'])}"
 
 
 def _failure(observation: Observation) -> str:
     if observation["outcome"] == "crashed":
         return f"crashes ({observation['reason']})"
-    return f"raises {gist(observation['error'])}"
+    return f"raises {gist_as_prose(observation['error'])}"
 
 
 def _place(observation: Observation) -> str:
@@ -85,9 +87,9 @@ def _describe_silent(before: Observation, after: Observation) -> str:
 def _describe_warnings(before: Observation, after: Observation) -> str:
     lost, gained = unmatched_warnings(before, after)
     if not gained:
-        return f"no longer warns {gist(lost[0])}"
+        return f"no longer warns {gist_as_prose(lost[0])}"
     former = [old["type"] for old in lost if is_reworded(old["text"], gained[0]["text"])]
-    return f"now warns {gist(gained[0])}" + (f" (was {former[0]})" if former else "")
+    return f"now warns {gist_as_prose(gained[0])}" + (f" (was {former[0]})" if former else "")
 
 
 def _describe_events(before: Sequence[Event], after: Sequence[Event]) -> str:

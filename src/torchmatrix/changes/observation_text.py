@@ -51,6 +51,12 @@ def gist(message: Message) -> str:
     return f"{message['type']}: {sentence}" if sentence else message["type"]
 
 
+def gist_as_prose(message: Message) -> str:
+    """With code in single backticks. torch doubles some, and a gist may end between two."""
+    text = re.sub(r"``([^`]+)``", r"`\1`", gist(message))
+    return "".join(text.rsplit("`", 1)) if text.count("`") % 2 else text
+
+
 def show_observation(observation: Observation) -> list[str]:
     """A line for each event and warning, and one for how it ended unless that is the usual way."""
     lines = list(map(show_event, observation.get("events", [])))

@@ -5,10 +5,11 @@ from torchmatrix.cli.records import Options, argument, flag
 from torchmatrix.cli.stored import StoredOptions
 from torchmatrix.corpus.apis.answers import answer_lines, answers_to
 from torchmatrix.corpus.apis.table import api_table
-from torchmatrix.corpus.search.ranking import is_error, search
-from torchmatrix.corpus.search.text import NO_MATCH, hit_data, search_lines
+from torchmatrix.corpus.search.index import Index
+from torchmatrix.corpus.search.memo import published_index
+from torchmatrix.corpus.search.ranking import Searcher
+from torchmatrix.corpus.search.text import search_data, search_lines
 from torchmatrix.display.data import to_json
-from torchmatrix.display.terminal import line
 from torchmatrix.errors import BadRequest
 from torchmatrix.sweep import diff as sweep
 from torchmatrix.text import decode, format_size, plain_text
@@ -34,15 +35,15 @@ def run(options: SearchOptions) -> int:
     answers = [] if options.stored.is_narrowed else answers_to(api_table(), text)
     if not options.json:  # before the results are read, which takes longer
         print_lines([text for answer in answers for text in (*answer_lines(answer), "")])
-    findings = options.stored.findings()
-    hits, table = search(findings, text), options.stored.sweep()
+    index = _index(options.stored)
+    sections, table = Searcher(index).answer(text), options.stored.sweep()
     entries = sweep.entries_named(table, text) if table else []
     if options.json:
         swept = sweep.search_data(table, entries) if table else []
         print(
             to_json(
                 {
-                    "hits": list(map(hit_data, hits)),
+                    **search_data(index, sections),
                     "sweep": swept,
                     "apis": [one.as_data() for one in answers],
                 }
@@ -50,13 +51,20 @@ def run(options: SearchOptions) -> int:
             end="",
         )
         return 0
-    if hits:
-        print_lines(search_lines(findings, hits, everything=options.all))
-    elif not answers:
-        print_lines([line(NO_MATCH["error" if is_error(text) else "words"])])
+    if not answers or sections[0].hits or sections[1:]:
+        print_lines(search_lines(sections, everything=options.all))
     if table:
         print_lines(sweep.search_lines(table, entries, everything=options.all))
     return 0
+
+
+def _index(stored: StoredOptions) -> Index:
+    def make() -> Index:
+        from torchmatrix.corpus.search.indexing import index_of  # most searches have no use for it
+
+        return index_of(stored.findings())
+
+    return make() if stored.is_narrowed else published_index(make)
 
 
 def _read_input() -> str:

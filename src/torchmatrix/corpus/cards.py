@@ -5,7 +5,7 @@ The terminal, Markdown and the pages all take their words and their order from h
 
 import functools
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from torchmatrix.changes.kinds import Kind, tally_of
 from torchmatrix.changes.series import StoredSeries
@@ -13,13 +13,13 @@ from torchmatrix.corpus.cause_text import status_going_back, status_text, status
 from torchmatrix.corpus.causes import CaseChange, group_by_cause
 from torchmatrix.corpus.corpus import Cause
 from torchmatrix.corpus.diff import Diff
-from torchmatrix.corpus.edits import Edit, edit_text, edits_for, no_edit_text, price_of
+from torchmatrix.corpus.edits import Edit, best_edit, edit_text, no_edit_text, price_of
 from torchmatrix.corpus.findings import Findings
 from torchmatrix.corpus.history import CaseHistory
-from torchmatrix.probe.equality import same_but_for_warnings
+from torchmatrix.probe.equality import same_but_for_warnings, unmatched_warnings
 
 FAILING = (Kind.BREAKS, Kind.REMOVED)
-WITHOUT_EDIT = (Kind.ADDED, Kind.WORDING)
+_WITHOUT_CAUSE = (Kind.ADDED, Kind.WORDING)
 _BY_FREQUENCY = ("common", None, "niche", "trivia")  # what nobody has judged may well be common
 
 
@@ -27,9 +27,10 @@ _BY_FREQUENCY = ("common", None, "niche", "trivia")  # what nobody has judged ma
 class Card:
     """What one cause does at one boundary. Every count of changes is a count of these."""
 
-    changes: Sequence[CaseChange]  # one for each case, the worst and shortest first
+    changes: Sequence[CaseChange]  # one for each case, the worst and most typical first
     history: CaseHistory  # of the first
     ends: tuple[str, str] | None = None  # the releases that an edit has to serve
+    others: Sequence[CaseHistory] = ()  # of the further cases
 
     @property
     def lead(self) -> CaseChange:
@@ -46,7 +47,7 @@ class Card:
     @functools.cached_property
     def causes(self) -> list[Cause]:
         known = self.history.corpus.causes
-        names = () if self.kind in WITHOUT_EDIT else self.lead.causes
+        names = () if self.kind in _WITHOUT_CAUSE else self.lead.causes
         return [known[name] for name in names if name in known]
 
     @property
@@ -94,14 +95,16 @@ class Card:
 
     @functools.cached_property
     def edit(self) -> Edit | None:
-        if self.ends is None or self.kind in WITHOUT_EDIT:
+        if self.ends is None or not needs_edit(self.lead, self.history):
             return None
-        return next(iter(edits_for(self.history, *self.ends)), None)
+        pairs = zip(self.changes[1:], self.others, strict=False)
+        others = [history for change, history in pairs if needs_edit(change, history)]
+        return best_edit([self.history, *others], *self.ends)
 
     @property
     def advice(self) -> str | None:
         """The edit, or that none of the case's remedies holds on the release that one goes to."""
-        if self.ends is None or self.kind in WITHOUT_EDIT:
+        if self.ends is None or not needs_edit(self.lead, self.history):
             return None
         if self.edit:
             return edit_text(self.edit, *self.ends)
@@ -137,6 +140,13 @@ class Card:
         )
 
 
+def needs_edit(change: CaseChange, history: CaseHistory) -> bool:
+    """Nothing needs one that only stops raising, or stops warning."""
+    if change.kind is Kind.WARNING:
+        return bool(unmatched_warnings(history.cell(change.before), history.cell(change.after))[1])
+    return change.kind not in (Kind.FIXED, *_WITHOUT_CAUSE)
+
+
 def cards_of(
     findings: Findings,
     series: StoredSeries,
@@ -147,7 +157,10 @@ def cards_of(
 ) -> list[Card]:
     """The worst kind first, and within a kind the most common."""
     groups = group_by_cause(c for c in changes if with_wording or c.kind is not Kind.WORDING)
-    cards = (Card(group, findings.history(group[0].case, series), ends) for group in groups)
+    cards = []
+    for group in groups:
+        history, *others = (findings.history(change.case, series) for change in group)
+        cards.append(Card(group, history, ends, others))
     return sorted(cards, key=lambda card: (card.kind.rank, card.rarity))
 
 
@@ -162,12 +175,16 @@ def cards_along(
 ) -> list[Card]:
     """What each release of a series changed, even if a later one undid it."""
     cards = cards_of(findings, series, findings.changes(series), with_wording=with_wording)
-    return [card_at_boundary(card.changes, card.history) for card in cards]
+    return [replace(card, ends=_ends_of(card.lead)) for card in cards]
 
 
 def card_at_boundary(changes: Sequence[CaseChange], history: CaseHistory) -> Card:
     """For someone who goes from the last release before the change to the first that has it."""
-    return Card(changes, history, (changes[0].before.build.version, changes[0].after.build.version))
+    return Card(changes, history, _ends_of(changes[0]))
+
+
+def _ends_of(change: CaseChange) -> tuple[str, str]:
+    return change.before.build.version, change.after.build.version
 
 
 def most_pressing(cards: Iterable[Card]) -> list[Card]:

@@ -24,7 +24,7 @@ def declared_causes(case: Case, boundary: Boundary) -> tuple[str, ...]:
 
 
 def group_by_cause(changes: Iterable[CaseChange]) -> list[list[CaseChange]]:
-    """Group changes by their cause, each group led by its worst, shortest case.
+    """Group changes by their cause, each group led by its worst, most typical case.
 
     The worst come first; within a kind, those with most bug threads, then with most cases.
     """
@@ -34,7 +34,7 @@ def group_by_cause(changes: Iterable[CaseChange]) -> list[list[CaseChange]]:
         fallback = change.sentence if about_an_api else change.case.family
         groups[change.cause or fallback, change.after.build.version].append(change)
     for group in groups.values():
-        group.sort(key=lambda change: (change.kind.rank, change.case.length, change.case.id))
+        group.sort(key=lambda change: (change.kind.rank, _oddness(change.case), change.case.id))
     return sorted(
         groups.values(),
         key=lambda group: (
@@ -45,6 +45,11 @@ def group_by_cause(changes: Iterable[CaseChange]) -> list[list[CaseChange]]:
             group[0].case.id,
         ),
     )
+
+
+def _oddness(case: Case) -> tuple[bool, float]:
+    """The case that people meet is one that they keep reporting, or else a short one."""
+    return len(case.sources) < 2, case.length / (1 + len(case.sources))
 
 
 def change_data(change: CaseChange) -> Json:

@@ -13,6 +13,7 @@ from torchmatrix.corpus.cards import (
     tally,
 )
 from torchmatrix.corpus.diff import Diff
+from torchmatrix.corpus.edits import price_of
 from torchmatrix.corpus.findings import Findings
 from torchmatrix.corpus.history import CaseHistory
 from torchmatrix.display.terminal import line
@@ -124,7 +125,7 @@ def best_price(history: CaseHistory) -> list[str]:
 
 
 def price_texts(remedy: Case) -> list[str]:
-    return [f"Price: {remedy.price}"] if remedy.price else []
+    return [f"Price: {price}"] if (price := price_of(remedy)) else []
 
 
 def remedy_texts(history: CaseHistory) -> list[str]:

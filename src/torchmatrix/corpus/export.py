@@ -1,18 +1,22 @@
-"""A case as a script that needs only torch, and a remedy as a diff against its case."""
+"""A case as a script that stands alone, and a remedy as a diff against its case."""
 
 import ast
 import difflib
+import functools
 import re
 
 from torchmatrix.corpus.corpus import Corpus
 from torchmatrix.probe.cases import Case
 from torchmatrix.probe.digest import SourceFile, is_mark, only_used
 
+# torch does not declare NumPy, though some of its own methods need it.
+_NUMPY = re.compile(r"\b(?:import|from) numpy\b|\.(?:from_)?numpy\(")
 _OBSERVE = """\
 def observe(name, /, *value, **values):
     print(name, *map(repr, value), *(f"{key}={item!r}" for key, item in values.items()))"""
 
 
+@functools.lru_cache(maxsize=16)  # a page asks for it several times
 def case_code(case: Case) -> str:
     """The case's function with the imports and helpers that it uses, and no decorators."""
     if case.file is None or case.function is None:
@@ -49,10 +53,12 @@ def case_script(case: Case, device: str = "cpu") -> str:
 def script_needs(case: Case, corpus: Corpus) -> str:
     """What has to be installed for the case's script, in words."""
     gpu = ", and a GPU" if case.only_on == "cuda" else ""
+    numpy = ["NumPy"] if _NUMPY.search(case_code(case)) else []
     if not case.library:
-        return f"only torch{gpu}"
+        return f"torch and NumPy{gpu}" if numpy else f"only torch{gpu}"
     library = corpus.libraries[case.library]
-    *others, last = ["torch", *(f"`{name}`" for name in [library.requirement, *library.also])]
+    named = (f"`{name}`" for name in [library.requirement, *library.also])
+    *others, last = ["torch", *numpy, *named]
     spared = " or ".join(f"`{name}`" for name in library.without)
     without = f", but not {spared}, which the library declares" if spared else ""
     return f"{', '.join(others)} and {last}{without}{gpu}"

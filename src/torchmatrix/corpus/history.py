@@ -11,7 +11,13 @@ from torchmatrix.corpus.causes import CaseChange, CaseRange, declared_causes
 from torchmatrix.corpus.corpus import Corpus
 from torchmatrix.corpus.remedies import RemedyVerdict, judge_remedy
 from torchmatrix.probe.cases import Case
-from torchmatrix.probe.observation import Observation, on_other_processors, why_not_measured
+from torchmatrix.probe.equality import tidy, warnings_of
+from torchmatrix.probe.observation import (
+    Message,
+    Observation,
+    on_other_processors,
+    why_not_measured,
+)
 from torchmatrix.results.format import Results
 
 
@@ -63,6 +69,14 @@ class CaseHistory(History[Case, Results, Observation]):
             old, new = (cell["processor"] for cell in cells)
             return f"the CPU changes too, from {old} to {new}", False
         return super().confounder(before, after)
+
+
+def messages_of(seen: Observation) -> list[tuple[Message, bool]]:
+    """Its error and its warnings, tidied, each with whether it was raised."""
+    messages = [(warning, False) for warning in warnings_of(seen)]
+    if error := seen.get("error"):
+        messages.insert(0, ({"type": error["type"], "text": tidy(error["text"])}, True))
+    return messages
 
 
 def for_baselines(change: CaseChange, old: Observation, new: Observation) -> CaseChange:

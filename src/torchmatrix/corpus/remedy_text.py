@@ -7,6 +7,7 @@ PHRASES = {
     "there": "On {end}:",
     "only there": "It does not hold on {start}.",
     "warns": "It warns on {end}.",
+    "borrowed": "It was measured in the case {case}.",
     "none": "No edit was measured to hold on {end}.",
 }
 

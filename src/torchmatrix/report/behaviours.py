@@ -11,8 +11,7 @@ from torchmatrix.builds.build import INTERPRETER
 from torchmatrix.changes.observation_text import show_value
 from torchmatrix.corpus.cards import Card, card_at_boundary
 from torchmatrix.corpus.causes import CaseRange
-from torchmatrix.corpus.history import CaseHistory
-from torchmatrix.corpus.search.entries import messages_of
+from torchmatrix.corpus.history import CaseHistory, messages_of
 from torchmatrix.files import shipped
 from torchmatrix.probe.equality import (
     same_but_for_wording,

@@ -47,8 +47,14 @@ class Overview:
 
     @property
     def worst(self) -> list[Card]:
+        """Half are silent. The breaks are the newest, which most upgrades still have ahead."""
+        pressing = most_pressing(self.cards)
+        silent = [card for card in pressing if card.kind is Kind.SILENT]
+        breaks = [card for card in pressing if card.kind is not Kind.SILENT]
+        breaks.sort(key=lambda card: (-card.rarity, card.lead.boundary.high), reverse=True)
+        silent = silent[: max(_WORST // 2, _WORST - len(breaks))]
         others = (card for card in self.cards if not card.is_pressing)
-        return [*most_pressing(self.cards), *others][:_WORST]
+        return [*silent, *breaks, *others][:_WORST]
 
     @property
     def by_release(self) -> list[tuple[str, list[Card]]]:

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from torchmatrix.builds.spec import minor_of
 from torchmatrix.changes.kinds import Kind
 from torchmatrix.changes.series import StoredSeries
 from torchmatrix.corpus.cards import tally
 from torchmatrix.corpus.causes import CaseChange
+from torchmatrix.corpus.edits import price_of
 from torchmatrix.corpus.export import case_script, remedy_diff, script_needs
 from torchmatrix.corpus.findings import Findings
 from torchmatrix.corpus.triggers import Triggers, load_triggers
@@ -19,6 +19,7 @@ from torchmatrix.probe.sweep.trial import ABOUT_SAVED_TENSORS
 from torchmatrix.report.api_shards import api_files
 from torchmatrix.report.bands import Band, Columns, bands_of
 from torchmatrix.report.behaviours import behaviours_of
+from torchmatrix.report.limits import gpu_limit, missing_minors, missing_systems
 from torchmatrix.report.ops import LOOKS, OpRow, op_rows, pointers
 from torchmatrix.report.overview import overview_of
 from torchmatrix.report.search_index import search_data
@@ -58,7 +59,7 @@ class _Site:
             series: f"matrix-{slug(series.id.replace('_', '-'))}.html" if index else "matrix.html"
             for index, series in enumerate(findings.series)
         }
-        self.on_gpu = any(r.device == "cuda" and r.has_measurements for r in findings.results)
+        self.gpu_limit = gpu_limit(findings)
 
     def pages(self) -> Iterator[Page]:
         findings = self.findings
@@ -105,14 +106,22 @@ class _Site:
             for results in self.findings.results
         }
         pairs = [pair for pair in self.findings.twin_pairs if all(r.has_measurements for r in pair)]
-        missing = {series: self._missing_minors(series) for series in self.findings.series}
-        return self._page("builds.html", measured=measured, pairs=pairs, missing=missing)
-
-    def _missing_minors(self, series: StoredSeries) -> list[str]:
-        """The minor releases that exist, and of which the series has no build."""
-        present = {minor_of(member.build.release) for member in series.members}
-        known = dict.fromkeys(map(minor_of, sorted(self.findings.releases.known)))
-        return [] if series.preview else [minor for minor in known if minor not in present]
+        real: dict[Case, list[CaseChange]] = defaultdict(list)
+        reworded: dict[Case, None] = {}
+        for change in self.findings.twin_differences:
+            if change.kind is Kind.WORDING:
+                reworded[change.case] = None
+            else:
+                real[change.case].append(change)
+        return self._page(
+            "builds.html",
+            measured=measured,
+            pairs=pairs,
+            differences=real,
+            reworded=[case for case in reworded if case not in real],
+            missing=missing_minors(self.findings),
+            systems=missing_systems(self.findings),
+        )
 
     def _matrix(self, series: StoredSeries) -> Page:
         rows = self.bands[series]
@@ -144,7 +153,8 @@ class _Site:
             views=views,
             differences=differences,
             script_of=lambda one: case_script(one, one.only_on or "cpu"),
-            needs=script_needs(case, self.findings.corpus),
+            needs=lambda one: script_needs(one, self.findings.corpus),
+            price_of=price_of,
             remedy_diff=remedy_diff,
             triggers=self.triggers,
         )
@@ -157,7 +167,7 @@ class _Site:
             findings=self.findings,
             cases=self.cases,
             matrices=self.matrices,
-            on_gpu=self.on_gpu,
+            gpu_limit=self.gpu_limit,
             **context,
         )
 

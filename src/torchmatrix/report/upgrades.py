@@ -12,7 +12,7 @@ from itertools import groupby, permutations
 from torchmatrix.changes.kinds import Kind
 from torchmatrix.changes.series import StoredSeries
 from torchmatrix.corpus import edits, remedy_text, seed_text
-from torchmatrix.corpus.cards import FAILING, WITHOUT_EDIT, Card
+from torchmatrix.corpus.cards import FAILING, Card, needs_edit
 from torchmatrix.corpus.causes import CaseChange, group_by_cause
 from torchmatrix.corpus.diff import Diff, fill_diff
 from torchmatrix.corpus.findings import Findings
@@ -35,7 +35,6 @@ def upgrade_data(findings: Findings) -> Json:
     return {
         "kinds": [kind.value for kind in Kind],
         "failing": FAILING,
-        "withoutEdit": WITHOUT_EDIT,
         "editPhrases": remedy_text.PHRASES,
         "seeds": {
             "question": seed_text.QUESTION,
@@ -126,6 +125,7 @@ def _card_data(card: Card, texts: _Texts) -> Json:
         "headline": texts.number(card.headline),
         "status": texts.number(card.status),
         "rarity": card.rarity,
+        "needsEdit": int(needs_edit(card.lead, card.history)),
     }
 
 
@@ -134,6 +134,7 @@ def _remedies_data(history: CaseHistory, versions: list[str], texts: _Texts) -> 
         {
             "title": texts.number(verdict.remedy.title),
             "price": texts.number(edits.price_of(verdict.remedy) or ""),
+            "names": edits.names_in(verdict.remedy),
             "holds": _spans(verdict.holds_on, versions),
             "keeps": _spans(verdict.keeps, versions),
             "warns": _spans(verdict.warns_on, versions),

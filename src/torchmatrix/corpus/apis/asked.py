@@ -70,7 +70,10 @@ def _meant(table: ApiTable, kind: str, first: str | None, second: str = "") -> I
 
 
 def _members(table: ApiTable, kind: str, member: str) -> list[str]:
-    """Of the classes of that name, the first that ever had the member."""
+    """Of the classes of that name, the first that ever had the member.
+
+    A user's `Config` is not the one deep inside torch, unless that had the member.
+    """
     usual = [f"{home}.{kind}" for home in HOMES if _ever(table, f"{home}.{kind}", "class")]
     others = [
         public_name(table, scope, table.releases[::-1]) for scope in table.classes_named(kind)
@@ -79,7 +82,7 @@ def _members(table: ApiTable, kind: str, member: str) -> list[str]:
         inherited = (_on_instance(table, f"{base}.{member}") for base in USUAL_BASES)
         return [name for name in inherited if _ever(table, name) and _lacks(table, name)][:1]
     names = [_on_instance(table, f"{owner}.{member}") for owner in (*usual, *others)]
-    return ([name for name in names if _ever(table, name)] or names)[:1]
+    return ([name for name in names if _ever(table, name)] or names[: len(usual)])[:1]
 
 
 def _spellings(table: ApiTable, word: str) -> list[str]:

@@ -1,10 +1,14 @@
 """How alike a pasted error and a measured one are."""
 
+import functools
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from torchmatrix.corpus.search.language import PATTERNS, RULES, parts_of
+
+_WORD = re.compile(r"[a-z_]+")
 
 
 @dataclass(frozen=True)
@@ -30,30 +34,34 @@ class _Reading:
     names: frozenset[str]  # only of an error that Python gives about anything
 
 
-def best_scores(queries: list[str], messages: set[str]) -> dict[str, int]:
-    """A log can hold many errors, so each meets only the messages that could score above 0:
-    those that share a phrase with it, and those too short to have one."""
-    read = {message: _reading(message) for message in messages}
-    asked = set(map(_reading, set(queries)))
-    lengths = {min(RULES["phrase"], len(w.words)) for r in asked for w in (r.literal, r.nameless)}
-    with_phrase: dict[tuple[str, ...], set[_Reading]] = defaultdict(set)
-    short = set()
-    for message in read.values():
-        for words in (message.literal, message.nameless):
-            if len(words.words) < RULES["phrase"]:
-                short.add(words.words)
-                with_phrase[words.words].add(message)
-            for phrase in (phrase for length in lengths for phrase in words.phrases(length)):
-                with_phrase[phrase].add(message)
-    best = dict.fromkeys(read.values(), 0)
-    for query in asked:
-        both = query.literal, query.nameless
-        keys = {words.words[:n] for words in both for n in range(1, RULES["phrase"])} & short
-        for words in both:
-            keys |= words.phrases(min(RULES["phrase"], len(words.words)))
-        for message in {m for key in keys for m in with_phrase.get(key, ())}:
-            best[message] = max(best[message], _likeness(query, message))
-    return {text: best[message] for text, message in read.items()}
+class Messages:
+    """A log can hold many errors, so each meets only the messages that could score above 0."""
+
+    def __init__(self, texts: Sequence[str]) -> None:
+        self._reading = functools.cache(lambda place: _reading(texts[place]))
+        self._with_word: dict[str, set[int]] = defaultdict(set)
+        for place, text in enumerate(texts):
+            # A superset of its words, whichever of its names and shapes are left out.
+            for word in {*_WORD.findall(text.lower())}:
+                self._with_word[word].add(place)
+        self._short = {p for p, text in enumerate(texts) if _may_be_short(text)}
+
+    def scores(self, text: str) -> dict[int, int]:
+        """By a message's place. It has all the words of a phrase, or is too short for one."""
+        query, places = _reading(text), set()
+        for words in (query.literal, query.nameless):
+            for phrase in words.phrases(min(RULES["phrase"], len(words.words))) - {()}:
+                having = sorted((self._with_word.get(word, set()) for word in phrase), key=len)
+                places |= having[0].intersection(*having[1:])
+            for first in words.words[:1]:
+                places |= self._short & self._with_word.get(first, set())
+        return {place: _likeness(query, self._reading(place)) for place in places}
+
+
+def _may_be_short(text: str) -> bool:
+    """Only a quote, a bracket or a node can take words from it."""
+    rest = re.split(r"['\"\[(<]|\b0x|output \d|\w*Backward", text[:200], maxsplit=1)[0]
+    return len(_WORD.findall(rest.lower())) < RULES["phrase"]
 
 
 def _likeness(query: _Reading, message: _Reading) -> int:
@@ -97,7 +105,7 @@ def _reading(text: str) -> _Reading:
 
 
 def _words(text: str) -> _Words:
-    return _Words(tuple(re.findall(r"[a-z_]+", _without("varying", text).lower())))
+    return _Words(tuple(_WORD.findall(_without("varying", text).lower())))
 
 
 def _without(pattern: str, text: str) -> str:

@@ -1,57 +1,70 @@
-"""The hits of a search, in the terminal and as JSON."""
+"""The answer to a search, in the terminal and as JSON."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from torchmatrix.changes.observation_text import gist
-from torchmatrix.corpus.change_text import best_price, way_out
-from torchmatrix.corpus.findings import Findings
-from torchmatrix.corpus.search.entries import Wording
-from torchmatrix.corpus.search.ranking import Hit
+from torchmatrix.corpus.search.index import Index
+from torchmatrix.corpus.search.ranking import Hit, Section, hits_of
 from torchmatrix.display.data import Json
 from torchmatrix.display.terminal import line
 from torchmatrix.text import count
 
-MOST_HITS = 10
-_TO_THE_TRACE = (
-    "If your code behaved differently on another release, "
-    "`torchmatrix run SCRIPT --trace --torch OLD,NEW` finds the call that changed."
-)
-NO_MATCH = {
-    "error": f"No case matches: none gives this error. {_TO_THE_TRACE}",
-    "words": f"No case matches. Try other words, or the last line of the error. {_TO_THE_TRACE}",
-}
+_MOST_HITS, _LEAST_IN_A_SECTION = 10, 2
 
 
-def search_lines(findings: Findings, hits: Sequence[Hit], *, everything: bool) -> Iterator[str]:
-    shown = hits if everything else hits[:MOST_HITS]
-    for hit in shown:
-        history = findings.history(hit.case, findings.series[0])
-        changes = "; ".join(f"{change.label} ({change.kind})" for change in hit.entry.changes)
-        texts = [
-            hit.case.title,
-            hit.wording and _wording_text(findings, hit.wording),
-            changes and f"Changes: {changes}",
-            hit.entry.cause and f"Cause: {hit.entry.cause.summary}",
-            way_out(history),
-            *best_price(history),
-        ]
-        yield line(hit.case.id, style="heading")
-        yield from (line(text, indent=2) for text in texts if text)
-        yield line()
-    more = "; --all lists them" if len(shown) < len(hits) else ""
-    yield line(f"{count(len(hits), 'case')} found{more}. `torchmatrix show CASE` prints one.")
+def search_lines(sections: list[Section], *, everything: bool) -> Iterator[str]:
+    answered = sum(bool(section.hits) for section in sections)
+    most = None if everything else max(_LEAST_IN_A_SECTION, _MOST_HITS // max(1, answered))
+    for section in sections:
+        if section.heading:
+            yield line(f"== {section.heading}", style="heading")
+        if section.note:
+            yield line(section.note)
+        if section.heading or (section.note and answered):
+            yield line()
+        for hit in section.hits[:most]:
+            yield from _hit_lines(hit)
+    if answered:
+        more = "; --all lists them" if any(s.hits[:most] != s.hits for s in sections) else ""
+        found = count(len(hits_of(sections)), "case")
+        yield line(f"{found} found{more}. `torchmatrix show CASE` prints one.")
 
 
-def hit_data(hit: Hit) -> Json:
-    wording = hit.wording
+def _hit_lines(hit: Hit) -> Iterator[str]:
+    entry, wording = hit.entry, hit.wording
+    changes = "; ".join(f"{step.label} ({step.kind})" for step in entry.steps)
+    texts = [
+        entry.title,
+        wording and f"{wording.where}, in this or other words: {wording.gist}",
+        changes and f"Changes: {changes}",
+        hit.cause and f"Cause: {hit.cause}",
+        *entry.advice,
+    ]
+    yield line(entry.id, style="heading")
+    yield from (line(text, indent=2) for text in texts if text)
+    yield line()
+
+
+def search_data(index: Index, sections: list[Section]) -> Json:
     return {
-        "case": hit.case.id,
-        "title": hit.case.title,
-        "message": wording and {**wording.message, "versions": list(wording.versions)},
-        "changes": [change.as_data() for change in hit.entry.changes],
+        "hits": [_hit_data(index, hit) for hit in hits_of(sections)],
+        "sections": [
+            {
+                "heading": section.heading or None,
+                "note": section.note or None,
+                "cases": [hit.entry.id for hit in section.hits],
+            }
+            for section in sections
+        ],
     }
 
 
-def _wording_text(findings: Findings, wording: Wording) -> str:
-    span = findings.releases.span(wording.versions, wording.series.versions)
-    return f"On {span}, in this or other words: {gist(wording.message)}"
+def _hit_data(index: Index, hit: Hit) -> Json:
+    said = hit.wording
+    return {
+        "case": hit.entry.id,
+        "title": hit.entry.title,
+        "message": said
+        and {"type": said.type, "text": index.texts[said.text], "versions": said.versions},
+        "changes": [step.data for step in hit.entry.steps],
+        "cause": hit.cause,
+    }

@@ -1,70 +1,31 @@
 """Rank cases by the words of a query: a rare word counts most, and most of all in a title."""
 
-import functools
 import itertools
-import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-import Stemmer
+from torchmatrix.corpus.search.index import Scores, WordIndex
+from torchmatrix.corpus.search.language import FILLER, RULES, VAGUE, parts_of, plain, words_of
 
-from torchmatrix.corpus.search.entries import SearchEntry
-from torchmatrix.corpus.search.language import FILLER, RULES, SYNONYMS, parts_of, plain, words_of
-
-Scores = dict[int, int]  # by an entry's place
-_HALF_WAY = 4  # the weight of places at which a word has half of its worth
-
-
-@dataclass(frozen=True)
-class WordIndex:
-    """Every word is stemmed here, so that the page needs no stemmer."""
-
-    stems: dict[str, str]  # of every word, in its plain spelling
-    synonyms: dict[str, list[str]]  # by stem
-    scores: dict[str, Scores]  # by stem
-    worths: dict[str, int]  # by stem: the score that it could reach
-    unknown: int  # the worth of a word that no case has
-
-
-def index_of(entries: Sequence[SearchEntry]) -> WordIndex:
-    forms_of = functools.cache(_forms_of)
-    stem = functools.cache(Stemmer.Stemmer("english").stemWord)
-    stems = {word: stem(word) for word in itertools.chain(*SYNONYMS)}
-    weights: dict[str, Counter[int]] = defaultdict(Counter)
-    for place, entry in enumerate(entries):
-        for weight, text in entry.places:
-            forms = {form for word in set(words_of(text)) for form in forms_of(word) if form}
-            for found in {stems.setdefault(form, stem(form)) for form in forms}:
-                weights[found][place] += weight
-
-    def worth(cases: int) -> int:
-        return round(100 * math.log(1 + len(entries) / cases))
-
-    worths = {found: worth(len(places)) for found, places in weights.items()}
-    scores = {
-        found: {place: worths[found] * w // (w + _HALF_WAY) for place, w in places.items()}
-        for found, places in weights.items()
-    }
-    synonyms = {stem(word): list(map(stem, group)) for group in SYNONYMS for word in group}
-    return WordIndex(stems, synonyms, scores, worths, worth(len(entries) // 10 + 1))
-
-
-def _forms_of(word: str) -> list[str]:
-    """`SyncBatchNorm` is found as itself, by each part, and as `batchnorm`."""
-    parts = parts_of(word)
-    return [plain(word), *parts, *map("".join, itertools.pairwise(parts))]
+_COMPLAINING = {word for group, words in VAGUE.items() if group != "subject" for word in words}
 
 
 def word_scores(index: WordIndex, text: str, least_share: int) -> Scores:
-    """Out of about 100, for the entries that have at least this share of the words' worth."""
+    """Out of about 100, for the entries that have at least this share of the words' worth.
+
+    A word such as "wrong" adds a little where it is found, and no case has to have it.
+    """
     typed = words_of(text)
     wanted = [word for word in dict.fromkeys(typed) if plain(word) not in ["", *FILLER]]
+    needed = [word for word in wanted if plain(word) not in _COMPLAINING] or wanted
     totals: Counter[int] = Counter()
     matched: Counter[int] = Counter()
     whole = 0
     for word in wanted:
         scores, worth = _of_word(index, word)
+        if word not in needed:
+            totals.update({place: score * RULES["vague"] // 100 for place, score in scores.items()})
+            continue
         totals.update(scores)
         matched.update(dict.fromkeys(scores, worth))
         whole += worth

@@ -30,7 +30,7 @@ function membersMeant(kind, member) {
   const names = (owners.length ? owners : data.apis.usualBases).map((owner) => onInstance(`${owner}.${member}`));
   const had = names.filter((name) => ever(name));
   if (!owners.length) return had.filter((name) => historyOf(name).some((api) => api.presence === "absent")).slice(0, 1);
-  return (had.length ? had : names).slice(0, 1);
+  return (had.length ? had : names.slice(0, usual.length)).slice(0, 1);
 }
 
 function publicName(defined) {

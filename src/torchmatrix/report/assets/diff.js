@@ -57,26 +57,29 @@ function groupByCause(changes) {
   );
 }
 
-// The advice and the price of a change, as edits.py chooses them.
-function lookUpEdit(series, from, to, change) {
-  if (data.withoutEdit.includes(change.kind)) return {};
-  const [start, end] = [from, to].map((at) => series.versions[at]);
-  const phrase = (name) => name && filled(data.editPhrases[name], { start, end });
-  const joined = (...parts) => parts.filter(Boolean).join(" ");
-  const { remedies } = series.cases[change.case];
+// The advice and the price of a group of changes, as edits.py chooses them.
+function lookUpEdit(series, from, to, [lead, ...others]) {
+  if (!lead.needsEdit) return {};
   const is = (spans, at) => spanOf(spans, at) >= 0;
-  const holding = remedies.filter(({ holds }) => is(holds, to));
   const rank = ({ keeps, holds }) => 2 * !is(keeps, from) + !is(holds, from);
-  const [best] = holding.sort((a, b) => rank(a) - rank(b));
-  if (!best) {
-    const { noRemedy } = data.cases[change.case];
-    return remedies.length || noRemedy ? { advice: joined(phrase("none"), noRemedy) } : {};
-  }
+  const ranked = (edits) => edits.toSorted((a, b) => rank(a) - rank(b));
+  const editsOf = (change) => ranked(series.cases[change.case].remedies
+    .filter(({ holds }) => is(holds, to)).map((remedy) => ({ ...remedy, about: data.cases[change.case] })));
+  const [{ remedies }, about] = [series.cases[lead.case], data.cases[lead.case]];
+  const names = remedies.flatMap((remedy) => remedy.names);
+  const borrowed = others.filter(({ needsEdit }) => needsEdit).flatMap(editsOf);
+  const akin = borrowed.filter((edit) => edit.names.some((name) => names.includes(name)))
+    .sort((a, b) => data.texts[a.title].length - data.texts[b.title].length);
+  const [best] = ranked([...editsOf(lead), ...akin]);
+  const [start, end] = [from, to].map((at) => series.versions[at]);
+  const phrase = (name) => name && filled(data.editPhrases[name], { start, end, case: best?.about.id });
+  const joined = (...parts) => parts.filter(Boolean).join(" ");
+  if (!best) return remedies.length || about.noRemedy ? { advice: joined(phrase("none"), about.noRemedy) } : {};
   const holdsToday = is(best.holds, from);
   const aim = is(best.keeps, from) ? "keeps" : holdsToday ? "alike" : "there";
-  const remarks = [!holdsToday && "only there", is(best.warns, to) && "warns"];
+  const remarks = [!holdsToday && "only there", is(best.warns, to) && "warns", best.about !== about && "borrowed"];
   const advice = joined(phrase(aim), data.texts[best.title], ...remarks.map(phrase));
-  return { advice, price: data.texts[best.price], hasCode: true };
+  return { advice, price: data.texts[best.price], page: best.about.page };
 }
 
 // The further cases that now fail, one for each way in which they do.

@@ -1,22 +1,29 @@
 "use strict";
 
-const FIRST_HITS = 20;
+const [FIRST_HITS, FIRST_IN_A_SECTION] = [20, 5];
 const EXAMPLES = ["register_full_backward_hook", "backward through the graph a second time", "zero_grad None"];
 
-function card({ entry, wording }) {
-  const changes = entry.changes.map(([kind, label]) => [badge(kind, `${kind} ${label}`), " "]);
+function card({ entry, wording, cause }, heading) {
+  const changes = entry.steps.map(({ kind, label }) => [badge(kind, `${kind} ${label}`), " "]);
   return element("li.panel",
-    element("h2", caseLink(entry)),
+    element(heading, caseLink(entry)),
     wording && element("p.sentence", element("b", wording.where), ": ", prose(wording.gist)),
     changes.length && element("p.detail", element("b", "Changes"), " ", element("span", changes)),
-    entry.cause && detail(`Cause: ${entry.cause}`),
-    entry.remedy && detail(entry.remedy),
-    entry.price.map(detail));
+    cause && detail(`Cause: ${cause}`),
+    entry.advice.map(detail));
+}
+
+function section({ heading, hits, note }, place, sections) {
+  const most = sections.length > 1 ? FIRST_IN_A_SECTION : FIRST_HITS;
+  return element("section",
+    heading && element("h2", prose(heading)),
+    note && element("p.notice", prose(note)),
+    hits.length && cardList(hits, (hit) => card(hit, heading ? "h3" : "h2"), most, `cards-${place}`));
 }
 
 function examples() {
   const link = (q) => Object.assign(element("a", q), { href: `#${new URLSearchParams({ q })}` });
-  const links = EXAMPLES.filter((q) => search(q).length).map((q, i) => [i && ", ", link(q)]);
+  const links = EXAMPLES.filter((q) => hitsOf(answer(q)).length).map((q, i) => [i && ", ", link(q)]);
   return element("p", links.length && ["For example: ", links]);
 }
 
@@ -48,10 +55,12 @@ async function showApis(q, hasHits) {
 
 keepInAddress($("form"), ({ q = "" }) => {
   setText($("textarea"), q);
-  const hits = search(q);
-  const none = q.trim() && data.noMatch[isError(q) ? "error" : "words"];
-  $("#totals").replaceChildren(...prose(hits.length ? `${counted(hits.length, "case")} found` : none));
-  $("#answer").replaceChildren(hits.length ? cardList(hits, card, FIRST_HITS) : examples());
+  const sections = answer(q);
+  const found = hitsOf(sections).length;
+  const isEmpty = !found && sections.length === 1 && !sections[0].heading;
+  const none = q.trim() && (isEmpty ? sections[0].note : "No case matches");
+  $("#totals").replaceChildren(...prose(found ? `${counted(found, "case")} found` : none));
+  $("#answer").replaceChildren(...(isEmpty ? [examples()] : sections.map(section)));
   $("#swept").replaceChildren(sweptApis(q) ?? "");
-  showApis(q, hits.length > 0);
+  showApis(q, !isEmpty);
 });

@@ -7,6 +7,7 @@ const index = {
   scores: new Map(data.index.scores.map(([stem, scores]) => [stem, new Map(scores)])),
   worths: new Map(data.index.worths),
 };
+const complaining = new Set(Object.entries(data.vague).flatMap(([group, words]) => (group === "subject" ? [] : words)));
 const scaled = (scores, share) => new Map([...scores].map(([place, score]) => [place, Math.floor((score * share) / 100)]));
 
 function wordScores(text, leastShare) {
@@ -15,7 +16,13 @@ function wordScores(text, leastShare) {
   const [totals, matched] = [new Map(), new Map()];
   const add = (sums, place, amount) => sums.set(place, (sums.get(place) ?? 0) + amount);
   let whole = 0;
-  for (const [scores, worth] of wanted.map(ofWord)) {
+  const naming = wanted.filter((word) => !complaining.has(plain(word)));
+  for (const word of wanted) {
+    const [scores, worth] = ofWord(word);
+    if (naming.length && !naming.includes(word)) {
+      for (const [place, score] of scaled(scores, rules.vague)) add(totals, place, score);
+      continue;
+    }
     for (const [place, score] of scores) {
       add(totals, place, score);
       add(matched, place, worth);

@@ -13,13 +13,14 @@ const HEADINGS = {
   warning: "Warnings",
   wording: "Rewordings, and errors of another type",
 };
+const LONGEST_COMMENT = 65536; // characters, on GitHub
 const ALL_CLEAR = "That is no all-clear: a change may touch your code under other words.";
 let series, from, to, diff, unfiltered;
 
 const row = (name, ...content) => element("p.detail", element("b", name), " ", element("span", content));
 const link = (href, ...content) => Object.assign(element("a", content), { href });
 
-function card(group, edit = lookUpEdit(series, from, to, group[0])) {
+function card(group, edit = lookUpEdit(series, from, to, group)) {
   const [lead, ...others] = group;
   const about = data.cases[lead.case];
   const sighting = (change) => [caseLink(data.cases[change.case]), " ", element("span.quiet", prose(change.sentence))];
@@ -33,7 +34,7 @@ function card(group, edit = lookUpEdit(series, from, to, group[0])) {
     element("div",
       element("h3", prose(lead.headline)),
       lead.status && row("Status", prose(lead.status)),
-      edit.advice && row("Edit", prose(edit.advice), edit.hasCode && [" ", link(`${about.page}#remedy`, "See the code")]),
+      edit.advice && row("Edit", prose(edit.advice), edit.page && [" ", link(`${edit.page}#remedy`, "See the code")]),
       edit.price && row("Price", prose(edit.price)),
       row("Case", lead.status ? sighting(lead) : caseLink(about)),
       note && row("CPU", note),
@@ -41,11 +42,16 @@ function card(group, edit = lookUpEdit(series, from, to, group[0])) {
       others.length && folded(`Seen in ${counted(others.length, "more case")}`, others, further, `${lead.group} ${lead.label}`)));
 }
 
-function section(id, heading, groups, draw = (group) => card(group)) {
+function firstCards(groups) {
   const common = groups.filter(([lead]) => lead.rarity < FREQUENCIES.indexOf("niche")).length;
-  const most = Math.min(Math.max(common, FIRST_CARDS.least), FIRST_CARDS.most);
-  return Object.assign(element("section", element("h2", heading), cardList(groups, draw, most, id)), { id });
+  return Math.min(Math.max(common, FIRST_CARDS.least), FIRST_CARDS.most);
 }
+
+function section(id, heading, groups, draw = (group) => card(group)) {
+  return Object.assign(element("section", element("h2", heading), cardList(groups, draw, firstCards(groups), id)), { id });
+}
+
+const groupsOf = (kind) => diff.groups.filter(([lead]) => lead.kind === kind);
 
 function jumpTo(kind, number) {
   const button = element(`button.kind.${kind}`, `${number} ${kind}`);
@@ -71,9 +77,7 @@ function show(state) {
   unfiltered = lookUpDiff(series, from, to, fields.wording.checked);
   diff = query() ? lookUpDiff(series, from, to, fields.wording.checked, matcher()) : unfiltered;
 
-  const byKind = data.kinds
-    .map((kind) => [kind, diff.groups.filter(([lead]) => lead.kind === kind)])
-    .filter(([, groups]) => groups.length);
+  const byKind = data.kinds.map((kind) => [kind, groupsOf(kind)]).filter(([, groups]) => groups.length);
   document.title = `${heading()} · torchmatrix`;
   $("#totals").replaceChildren(element("span",
     element("b", `${heading()}: ${total()}`), " ",
@@ -160,7 +164,7 @@ function escaped(text) {
 const isOnline = () => location.protocol.startsWith("http");
 
 // As card_markdown writes it, but with a link to the case where others can follow one.
-function markdownItem(group, edit = lookUpEdit(series, from, to, group[0])) {
+function markdownItem(group, edit = lookUpEdit(series, from, to, group)) {
   const [lead, ...others] = group;
   const { id, title, page } = data.cases[lead.case];
   const address = new URL(page, location).href.replace(/[()]/g, "\\$&");
@@ -177,15 +181,28 @@ function markdownItem(group, edit = lookUpEdit(series, from, to, group[0])) {
   ].join("\n  - ");
 }
 
+// The cards that are shown, or as many of them as a comment on GitHub holds.
 function markdown() {
+  const shown = (id, groups) => (isExpanded(id) ? groups : groups.slice(0, firstCards(groups)));
+  const changes = data.kinds.flatMap((kind) => shown(kind, groupsOf(kind))).map((group) => markdownItem(group));
+  const detours = shown("changed-back", diff.changedBack).map((group) => markdownItem(group, {}));
+  let text;
+  do text = markdownOf(changes, detours);
+  while (text.length > LONGEST_COMMENT && (detours.pop() ?? changes.pop()));
+  return text;
+}
+
+function markdownOf(changes, detours) {
+  const rest = diff.groups.length + diff.changedBack.length - changes.length - detours.length;
   const blocks = [
     `### ${heading()}: ${total()}`,
     `Measured by torchmatrix (${escaped(series.label)}).${isOnline() ? ` <${location.href}>` : ""}`,
     query() && escaped(`The filter is “${query()}”. ${isEmptied() ? ALL_CLEAR : ""}`),
     !query() && seedMarkdown(),
-    diff.groups.map((group) => markdownItem(group)).join("\n"),
-    diff.changedBack.length && "#### Changed and changed back in between",
-    diff.changedBack.map((group) => markdownItem(group, {})).join("\n"),
+    changes.join("\n"),
+    detours.length && "#### Changed and changed back in between",
+    detours.join("\n"),
+    rest && `This leaves out ${rest} more. \`torchmatrix diff ${fields.from.value} ${fields.to.value} --all\` lists them.`,
     swept() && `In the sweep of ops, modules and optimisers, ${swept()} change on the way.`,
     diff.notMeasured.length && `${notMeasured()}.`,
   ];
