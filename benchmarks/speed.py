@@ -44,6 +44,14 @@ def commands(folder: Path, _: Sequence[Path]) -> None:
         within(f"`{command[0]}`", ours, floor, "`python -c pass`", 25)
 
 
+def report(folder: Path, _: Sequence[Path]) -> None:
+    """Each into a new folder, since a report that is up to date is not written again."""
+    watch = stopwatch(folder)
+    commands = ([*TORCHMATRIX, "report", "--out", str(folder / str(run))] for run in range(4))
+    first, *later = map(watch.seconds, commands)
+    print(f"`report`: {min(later):.1f} s, and {first:.1f} s with an empty cache. Goal: 2 s")
+
+
 def four_builds() -> list[Offer]:
     return select_builds(Request(torch=FOUR, sources=configured_sources()), Progress()).offers
 
@@ -127,6 +135,7 @@ def every_minor(folder: Path, _: Sequence[Path]) -> None:
 
 
 PARTS = {
+    "report": report,
     "commands": commands,
     "pip": against_pip,
     "uv": against_uv,

@@ -41,7 +41,7 @@ def test_the_worst_changes_hold_breaks_and_lead_to_every_case(visit, site, publi
     lead = case_page("loading-checkpoint-with-arguments")
     expect(card.get_by_role("link").first).to_have_attribute("href", lead)
     card.locator("summary").click()
-    number = int(re.search(r"\d+", card.locator("summary").inner_text())[0])
+    number = int(re.search(r"(\d+) cases", card.locator("summary").inner_text())[1])
     expect(card.locator("details").get_by_role("link")).to_have_count(number)
 
 

@@ -15,7 +15,7 @@ from torchmatrix.corpus.findings import Findings
 from torchmatrix.display.addresses import case_page
 from torchmatrix.probe.cases import Case
 from torchmatrix.probe.observation import failed
-from torchmatrix.report.bands import Columns, bands_of
+from torchmatrix.report.bands import bands_of, columns_of
 from torchmatrix.report.behaviours import behaviours_of
 from torchmatrix.report.files import write_report
 from torchmatrix.report.overview import overview_of
@@ -92,7 +92,7 @@ def test_bands_join_rewordings_and_never_bridge_a_gap():
 def test_patches_fold_into_their_minor_unless_they_differ():
     history = dict.fromkeys(["1.12.0", "1.12.1", "1.13.0"], returned("a"))
     view = view_of(history | dict.fromkeys(["1.13.1", "2.1.0"], returned("b")))
-    columns = Columns(view.history.series, view.bands, view.history.releases)
+    columns = columns_of(view.history.series, view.bands, view.history.releases)
     assert [(c.minor, c.patches, c.after_gap) for c in columns.all] == [
         ("1.12", ".0–1", False),
         ("1.13", ".0", False),

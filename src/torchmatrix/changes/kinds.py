@@ -32,7 +32,10 @@ class Kind(str, Enum):
 
     @property
     def rank(self) -> int:
-        return list(Kind).index(self)
+        return _RANKS[self]
+
+
+_RANKS = {kind: rank for rank, kind in enumerate(Kind)}
 
 
 def classify(before: Observation, after: Observation) -> Kind | None:

@@ -61,15 +61,14 @@ def find_ends(findings: Findings, start: str, end: str, series_id: str | None = 
 
 def fill_diff(findings: Findings, diff: Diff) -> Diff:
     span = Boundary.between(diff.start.build.version, diff.end.build.version)
-    between = [m for m in diff.series.members if span.low <= m.build.release <= span.high]
-    stretch = replace(diff.series, members=between)
+    stretch = findings.stretch(diff.series, span)
     for case in findings.corpus.questions:
-        history = CaseHistory(case, stretch, findings.releases, findings.corpus)
+        history = findings.history(case, stretch)
         first = history.cell(diff.start)
         if not (is_measured(first) and is_measured(history.cell(diff.end))):
             diff.not_measured.append(case)
             continue
-        if all(member.cases.get(case.id) is first for member in between):
+        if all(member.cases.get(case.id) is first for member in stretch.members):
             continue  # nothing happens here, so its history need not be worked out
         steps = [c for c in history.changes if c.by_torch]
         change = end_to_end(history, diff.start, diff.end, steps) if steps else None

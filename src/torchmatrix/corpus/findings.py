@@ -3,13 +3,13 @@
 import functools
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from packaging.version import Version
 
 from torchmatrix.changes.difference_text import describe
 from torchmatrix.changes.kinds import Kind, classify
-from torchmatrix.changes.releases import Releases
+from torchmatrix.changes.releases import Boundary, Releases
 from torchmatrix.changes.series import StoredSeries, group_into_series
 from torchmatrix.corpus.causes import CaseChange, group_by_cause
 from torchmatrix.corpus.corpus import Corpus
@@ -42,6 +42,7 @@ class Findings:
         self.releases = Releases.of([*known, *(r.build.release for r in results)])
         self.series = group_into_series(results)
         self._histories: dict[tuple[StoredSeries, Case], CaseHistory] = {}
+        self._stretches: dict[tuple[StoredSeries, Boundary], StoredSeries] = {}
 
     def series_matching(self, text: str | None) -> list[StoredSeries]:
         """The series that `--series` means. `cpu` prefers CPU builds to CUDA wheels on a CPU."""
@@ -56,6 +57,14 @@ class Findings:
         if (series, case) not in self._histories:
             self._histories[series, case] = CaseHistory(case, series, self.releases, self.corpus)
         return self._histories[series, case]
+
+    def stretch(self, series: StoredSeries, span: Boundary) -> StoredSeries:
+        """The series from one release to another. Both directions share it, and its histories."""
+        if (series, span) not in self._stretches:
+            members = [m for m in series.members if span.low <= m.build.release <= span.high]
+            is_whole = len(members) == len(series.members)
+            self._stretches[series, span] = series if is_whole else replace(series, members=members)
+        return self._stretches[series, span]
 
     def changes(self, series: StoredSeries) -> list[CaseChange]:
         """The changes along a series that are torch's doing."""

@@ -2,23 +2,20 @@
 
 import functools
 import re
+from collections.abc import Callable, Hashable
 
 import jinja2
 from markupsafe import Markup, escape
-from pygments import highlight
-from pygments.formatters import HtmlFormatter
-from pygments.lexers.python import PythonLexer
 
 from torchmatrix import __version__
 from torchmatrix.display.addresses import case_page
+from torchmatrix.display.highlighting import highlighted
 from torchmatrix.files import PACKAGE
 from torchmatrix.masking import masked
 from torchmatrix.text import CODE_SPAN, count, without_controls
 
 _WEB_LINK = re.compile(r"https?://[^\s/]\S*", re.IGNORECASE)
 _GITHUB_THREAD = re.compile(r"https://github\.com/([\w.-]+/[\w.-]+)/(?:issues|pull)/(\d+)")
-_BETWEEN_STATEMENTS = re.compile(r"(?<=\S\n)\n\n(?=\S)")
-_LEXER, _FORMATTER = PythonLexer(), HtmlFormatter(nowrap=True)
 
 
 def render(template: str, **context: object) -> str:
@@ -39,8 +36,7 @@ def _masked_value(value: object) -> object:
 
 def _prose(text: str) -> Markup:
     """Text as HTML, with what is in backticks as code."""
-    parts = enumerate(CODE_SPAN.split(masked(text)))
-    return Markup().join(Markup("<code>{}</code>").format(p) if i % 2 else p for i, p in parts)
+    return Markup(CODE_SPAN.sub(r"<code>\1</code>", str(escape(masked(text)))))
 
 
 def _link(address: str) -> Markup:
@@ -52,13 +48,10 @@ def _link(address: str) -> Markup:
     return Markup('<a href="{}">{}</a>').format(address, name)
 
 
-def _python(code: str) -> Markup:
-    return Markup("\n\n").join(map(_highlighted, _BETWEEN_STATEMENTS.split(code)))
-
-
-@functools.lru_cache(maxsize=256)  # scripts share imports and helpers: it saves 0.4 s of a report
-def _highlighted(code: str) -> Markup:
-    return Markup(highlight(code, _LEXER, _FORMATTER))
+@functools.lru_cache(maxsize=512)
+def _once(macro: Callable[..., Markup], *arguments: Hashable) -> Markup:
+    """For a part that many pages share."""
+    return macro(*arguments)
 
 
 @functools.cache
@@ -72,8 +65,8 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    templates.filters |= {"prose": _prose, "link": _link, "python": _python, "counted": count}
-    templates.filters["case_page"] = case_page
+    templates.filters |= {"prose": _prose, "link": _link, "counted": count}
+    templates.filters |= {"case_page": case_page, "python": highlighted, "once": _once}
     templates.globals |= {"version": __version__, "root": "", "navigation": {}, "page": None}
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return templates

@@ -77,8 +77,7 @@ class Column:
 class Columns:
     """The columns of one matrix: a minor release each, split where its patches differ."""
 
-    def __init__(self, series: StoredSeries, bands: Iterable[Band], releases: Releases) -> None:
-        edges = {band.start for band in bands}
+    def __init__(self, series: StoredSeries, edges: frozenset[int], releases: Releases) -> None:
         self.all: list[Column] = []
         self._place: list[int] = []  # of each release's column
         for index, member in enumerate(series.members):
@@ -95,6 +94,21 @@ class Columns:
 
     def under(self, band: Band) -> range:
         return range(self._place[band.start], self._place[band.end - 1] + 1)
+
+
+_columns = functools.lru_cache(maxsize=512)(Columns)
+
+
+def columns_of(series: StoredSeries, bands: Iterable[Band], releases: Releases) -> Columns:
+    """Most cases split no minor release, so they share theirs."""
+    minors = _minors(series)
+    inside = (b.start for b in bands if b.start and minors[b.start - 1] == minors[b.start])
+    return _columns(series, frozenset(inside), releases)
+
+
+@functools.lru_cache(maxsize=16)
+def _minors(series: StoredSeries) -> list[str]:
+    return [minor_of(member.build.release) for member in series.members]
 
 
 def bands_of(history: CaseHistory) -> list[Band]:

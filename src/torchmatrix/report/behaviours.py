@@ -21,7 +21,7 @@ from torchmatrix.probe.equality import (
     warnings_of,
 )
 from torchmatrix.probe.observation import Event, Message
-from torchmatrix.report.bands import Band, Columns
+from torchmatrix.report.bands import Band, Columns, columns_of
 
 _HUES = 6
 
@@ -115,7 +115,7 @@ def behaviours_of(history: CaseHistory, bands: list[Band]) -> Behaviours:
         else:
             alike.append([lane])
     distinct = [_behaviour(history, group) for group in alike]
-    columns = Columns(history.series, bands, history.releases)
+    columns = columns_of(history.series, bands, history.releases)
     return Behaviours(history, bands, columns, lanes, distinct, _command(history, bands))
 
 

@@ -1,5 +1,6 @@
 """The files of a report."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from torchmatrix.corpus.apis.table import published_sheets
@@ -31,11 +32,11 @@ def write_report(findings: Findings, folder: Path, *, with_results: bool) -> Pat
 def _pages(findings: Findings) -> dict[str, str | bytes]:
     from torchmatrix.report.site import site_files  # slow, and an unchanged run has no use
 
-    return site_files(findings) | {
-        "report.json": to_json(report_data(findings)),
-        _SCHEMA.name: _SCHEMA.read_bytes(),
-        "summary.md": summary_markdown(findings),
-    }
+    def beside() -> Iterator[tuple[str, str]]:
+        yield "report.json", to_json(report_data(findings))
+        yield "summary.md", summary_markdown(findings)
+
+    return site_files(findings, beside) | {_SCHEMA.name: _SCHEMA.read_bytes()}
 
 
 def _inputs(findings: Findings) -> list[object]:

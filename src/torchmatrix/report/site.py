@@ -1,5 +1,6 @@
 """Every file of the site."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -17,12 +18,13 @@ from torchmatrix.probe.cases import Case
 from torchmatrix.probe.observation import is_measured
 from torchmatrix.probe.sweep.trial import ABOUT_SAVED_TENSORS
 from torchmatrix.report.api_shards import api_files
-from torchmatrix.report.bands import Band, Columns, bands_of
+from torchmatrix.report.bands import Band, bands_of, columns_of
 from torchmatrix.report.behaviours import behaviours_of
 from torchmatrix.report.limits import gpu_limit, missing_minors, missing_systems
 from torchmatrix.report.ops import LOOKS, OpRow, op_rows, pointers
 from torchmatrix.report.overview import overview_of
 from torchmatrix.report.search_index import search_data
+from torchmatrix.report.sharing import Job, Page, pages_of
 from torchmatrix.report.upgrades import upgrade_data
 from torchmatrix.sweep.areas import AREAS
 from torchmatrix.sweep.table import Table, published_table
@@ -37,11 +39,10 @@ NAVIGATION = {
     "builds.html": "Builds",
 }
 
-Page = tuple[str, str]
 
-
-def site_files(findings: Findings) -> dict[str, str | bytes]:
-    return asset_files("report") | dict(_Site(findings).pages())
+def site_files(findings: Findings, beside: Job = list) -> dict[str, str | bytes]:
+    """With the files that the job `beside` makes."""
+    return asset_files("report") | dict(pages_of(_Site(findings).jobs(beside)))
 
 
 class _Site:
@@ -61,29 +62,43 @@ class _Site:
         }
         self.gpu_limit = gpu_limit(findings)
 
-    def pages(self) -> Iterator[Page]:
+    def jobs(self, beside: Job) -> list[Job]:
+        """The longest first."""
         findings = self.findings
-        overview = overview_of(findings, findings.series[0]) if findings.series else None
-        yield self._page("index.html", overview=overview)
-        yield self._page("changes.html", overview=overview, tally=tally)
         table = published_table()
         changes = findings.changes(findings.series[0]) if findings.series else []
         rows = op_rows(table, changes) if table else []
         swept = pointers(table, rows) if table else {}
-        apis, shards = api_files()
-        yield from shards.items()
-        searched = search_data(findings) | {"apis": apis}
-        for name, data in [("upgrade", upgrade_data(findings)), ("search", searched)]:
-            yield self._page(f"{name}.html", data=data | {"sweep": swept.get(name)})
-        yield self._sweep(table, rows)
-        yield self._builds()
-        yield from map(self._matrix, findings.series)
-        if not findings.series:
-            yield self._page("matrix.html", template="index.html", overview=None)
         differences: dict[Case, list[CaseChange]] = defaultdict(list)
         for change in findings.twin_differences:
             differences[change.case].append(change)
-        yield from (self._case(case, differences[case]) for case in self.cases)
+        return [
+            lambda: [self._upgrade(swept.get("upgrade"))],
+            lambda: [*self._search(swept.get("search")), *beside()],
+            lambda: [self._sweep(table, rows), self._builds(), *self._matrices()],
+            self._overviews,
+            *(functools.partial(self._case, case, differences[case]) for case in self.cases),
+        ]
+
+    def _overviews(self) -> Iterator[Page]:
+        findings = self.findings
+        overview = overview_of(findings, findings.series[0]) if findings.series else None
+        yield self._page("index.html", overview=overview)
+        yield self._page("changes.html", overview=overview, tally=tally)
+
+    def _upgrade(self, swept: object) -> Page:
+        return self._page("upgrade.html", data=upgrade_data(self.findings) | {"sweep": swept})
+
+    def _search(self, swept: object) -> Iterator[Page]:
+        apis, shards = api_files()
+        yield from shards.items()
+        data = search_data(self.findings) | {"apis": apis, "sweep": swept}
+        yield self._page("search.html", data=data)
+
+    def _matrices(self) -> Iterator[Page]:
+        yield from map(self._matrix, self.findings.series)
+        if not self.findings.series:
+            yield self._page("matrix.html", template="index.html", overview=None)
 
     def _sweep(self, table: Table | None, rows: list[OpRow]) -> Page:
         return self._page(
@@ -135,17 +150,17 @@ class _Site:
             series=series,
             rows=rows,
             areas=sorted(areas.items(), key=lambda pair: (-len(pair[1]), pair[0])),
-            columns=Columns(series, every_band, self.findings.releases),
+            columns=columns_of(series, every_band, self.findings.releases),
             kinds=[kind for kind in Kind if kind is not Kind.WORDING],
         )
 
-    def _case(self, case: Case, differences: list[CaseChange]) -> Page:
+    def _case(self, case: Case, differences: list[CaseChange]) -> Iterator[Page]:
         views = [
             behaviours_of(self.findings.history(case, series), self.bands[series][case])
             for series in self.findings.series
         ]
         views.sort(key=lambda view: not any(band.measured for band in view.bands))
-        return self._page(
+        yield self._page(
             case_page(case.id),
             template="case.html",
             root="../",
