@@ -49,7 +49,8 @@ def report(folder: Path, _: Sequence[Path]) -> None:
     watch = stopwatch(folder)
     commands = ([*TORCHMATRIX, "report", "--out", str(folder / str(run))] for run in range(4))
     first, *later = map(watch.seconds, commands)
-    print(f"`report`: {min(later):.1f} s, and {first:.1f} s with an empty cache. Goal: 2 s")
+    under("`report`, with an empty cache", first, "s", 2)
+    under("`report`", min(later), "s", 2)
 
 
 def four_builds() -> list[Offer]:

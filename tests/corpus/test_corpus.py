@@ -153,7 +153,7 @@ def test_any_wording_of_an_error_finds_its_case(findings):
     assert len(wordings) >= 3
     for text in wordings:
         pasted = f'Traceback:\n  File "train.py", line 3\n    loss.backward()\nRuntimeError: {text}'
-        assert cases <= {hit.case for hit in search(findings, pasted)}
+        assert {case.id for case in cases} <= {hit.entry.id for hit in search(findings, pasted)}
 
 
 def test_published_results_hold_no_address():

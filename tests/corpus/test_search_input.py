@@ -23,6 +23,8 @@ def test_utf16_with_a_mark_reads_as_utf8_does(tmp_path):
     found = piped(LOG.encode("utf-16"), tmp_path).stdout
     assert found == piped(LOG.encode(), tmp_path).stdout
     assert found == piped(LOG.replace(" ", "\xa0").encode(), tmp_path).stdout
+    coloured = LOG.replace("RuntimeError", "\x1b[1;31mRuntimeError\x1b[0m")
+    assert found == piped(coloured.encode(), tmp_path).stdout
     assert "second time" in found
 
 

@@ -130,7 +130,7 @@ def test_each_sort_of_query_is_answered_alike_on_both(visit, site, published):
     others = ["marked as ready twice", "dropout in 1.7", "dropout is wrong after upgrading", log]
     queries = [*IN_A_RELEASE, *AT_LARGE, *UNRELATED[-7:], WARNING_THEN_ERROR, *others]
     assert_searches_agree(page, searcher_of(published), queries)
-    page.locator("textarea").fill(WARNING_THEN_ERROR)
+    page.locator("textarea").fill(WARNING_THEN_ERROR.replace(": ", "\x1b[0m:\xa0"))
     error, warning = (page.locator("#answer > section").nth(place) for place in range(2))
     expect(error).to_contain_text(re.compile("^KeyError: 'label'No case matches"))
     expect(warning.locator("li").first).to_contain_text("Warns on 2.4.0")

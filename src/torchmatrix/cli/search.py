@@ -7,6 +7,7 @@ from torchmatrix.corpus.apis.answers import answer_lines, answers_to
 from torchmatrix.corpus.apis.table import api_table
 from torchmatrix.corpus.search.index import Index
 from torchmatrix.corpus.search.memo import published_index
+from torchmatrix.corpus.search.query import as_typed
 from torchmatrix.corpus.search.ranking import Searcher
 from torchmatrix.corpus.search.text import search_data, search_lines
 from torchmatrix.display.data import to_json
@@ -28,8 +29,7 @@ class SearchOptions(Options):
 
 def run(options: SearchOptions) -> int:
     pasted = options.text == ("-",)
-    text = _read_input() if pasted else " ".join(options.text)
-    text = text.replace("\xa0", " ")  # as copied from a web page
+    text = as_typed(_read_input() if pasted else " ".join(options.text))
     if not text.strip():
         raise BadRequest("there is nothing to search for; give an API, words or an error")
     answers = [] if options.stored.is_narrowed else answers_to(api_table(), text)

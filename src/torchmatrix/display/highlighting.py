@@ -10,7 +10,7 @@ _TOKEN = re.compile(
     r"(?P<comment>#.*)"
     r"""|(?P<string>(?:\b[bfrBFR]{1,2})?(?:(?P<long>"{3}|'{3})(?s:\\.|.)*?(?P=long)"""
     r"""|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'))"""
-    r"|\b(?:(?P<number>\d[\w.]*)"
+    r"|\b(?:(?P<number>\d[\w.]*(?:(?<=e)-\d+)?)"
     rf"|(?P<keyword>{'|'.join(keyword.kwlist)})\b"
     r"|(?P<defined>(?:(?<=def )|(?<=class ))\w+))"
 )

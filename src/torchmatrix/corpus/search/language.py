@@ -7,6 +7,7 @@ PATTERNS = {
     # Of a traceback, the type and the text of each error or warning, without its frames.
     "message": r"\b(\w{0,60}(?:Error|Exception|Warning)): ([\s\S]*?)"
     r"(?=\n\s*\n|Traceback |\b\w{0,60}(?:Error|Exception|Warning): |$)",
+    "colour": r"\x1b\[[\d;]{0,20}m",
     "traceback": r"Traceback \(most recent call last\)",
     "frame": r"[/\\]torch[/\\]\w",
     # Python says these of any program, with no name that could make them torch's.

@@ -25,6 +25,11 @@ class Span(NamedTuple):
     releases: list[str]
 
 
+def as_typed(text: str) -> str:
+    """Without what a terminal or a web page adds to a copy."""
+    return re.sub(PATTERNS["colour"], "", text).replace("\xa0", " ")
+
+
 def has(pattern: str, text: str) -> bool:
     return bool(re.search(PATTERNS[pattern], text, re.ASCII))
 

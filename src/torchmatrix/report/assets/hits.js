@@ -55,6 +55,7 @@ async function showApis(q, hasHits) {
 
 keepInAddress($("form"), ({ q = "" }) => {
   setText($("textarea"), q);
+  q = asTyped(q);
   const sections = answer(q);
   const found = hitsOf(sections).length;
   const isEmpty = !found && sections.length === 1 && !sections[0].heading;

@@ -1,6 +1,7 @@
 // corpus/search/query.py, function for function.
 "use strict";
 
+const asTyped = (text) => text.replace(pattern("colour"), "").replaceAll("\xa0", " ");
 const has = (name, text) => pattern(name).test(text);
 const releasePattern = () => new RegExp(data.patterns.release, "gi");
 const withoutReleases = (text) => text.replace(releasePattern(), " ");
