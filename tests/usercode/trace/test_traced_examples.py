@@ -36,9 +36,9 @@ def test_the_examples_part_at_the_right_line_for_the_right_cause(oldest, newest,
     driver = write(tmp_path / "driver.py", DRIVER)
     report = json_of("run", driver, *options, "--", *EXAMPLES, cwd=ROOT / "examples")
     by_process = {change["divergence"]["process"]: change for change in report["changes"]}
-    assert sorted(by_process) == ["child 1", "child 2", "child 3"]
-    assert len(report["changes"]) == 3
-    head, per_sample, shared = (by_process[f"child {number}"] for number in "123")
+    assert sorted(by_process) == ["child 1", "child 2"]
+    assert len(report["changes"]) == 2
+    head, per_sample = by_process["child 1"], by_process["child 2"]
     assert head["sentence"].replace("head.bias", "head.weight") == (  # it is true of both
         f"{line_with('multi_task.py', 'optimizer.step()')}, step 2 of child 1: `head.weight.grad` "
         f"is zeros on {OLDEST} and None on {NEWEST}, so Adam stops updating it"
@@ -50,6 +50,6 @@ def test_the_examples_part_at_the_right_line_for_the_right_cause(oldest, newest,
         f"and fires once on {NEWEST}"
     )
     assert per_sample["cause"] == "full-hook-without-input-grad"
-    assert shared["sentence"].startswith(f"{line_with('shared_model.py', 'zero_grad')}, step 2 ")
-    assert shared["cause"] == "zero-grad-sets-none"
+    shared = f"at {line_with('shared_model.py', 'zero_grad')}, step 2 of child 3."
+    assert any(detail.endswith(shared) for detail in head["details"])  # one cause is listed once
     assert [pair["whole"] for pair in report["explained"]] == [True]
