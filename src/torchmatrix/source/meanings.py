@@ -48,6 +48,7 @@ _FACTORIES |= {
 _ADD_NO_MEMBER = {"builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol"}
 _WRAP_A_TYPE = ("typing.Optional", "typing.Final", "typing.ClassVar")
 _DEEPEST = 40
+_MOST_REMEMBERED = 8000  # about 10 MB
 
 
 @dataclass(frozen=True)
@@ -116,9 +117,16 @@ class _Outline(NamedTuple):
     lineage: list[Meaning | None]
 
 
-# What other files ask of a file is kept for good, so that its tree need not be.
+# What other files ask of a file is kept for long, so that its tree need not be.
 _outlines: dict[OwnClass, _Outline] = {}
 _members: dict[tuple[Path | OwnClass, str], Meaning | None] = {}
+
+
+def trim_meanings() -> None:
+    """For between two files, so that memory does not grow with the project."""
+    if len(_outlines) + len(_members) > _MOST_REMEMBERED:
+        _outlines.clear()
+        _members.clear()
 
 
 def forget_meanings() -> None:

@@ -18,7 +18,7 @@ Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 Node = TypeVar("Node", bound=ast.AST)
 
 _OUR_NAME = "torchmatrix"
-_MOST_KEPT = 170_000  # nodes, of about 430 bytes each
+_MOST_KEPT = 80_000  # nodes, of about 550 bytes each
 _HOLD_NO_NODE = {"ctx", "op", "ops", "id", "attr", "arg", "asname", "type_comment", "type_ignores"}
 _FIELDS = {
     kind: () if kind is ast.Constant else tuple(f for f in kind._fields if f not in _HOLD_NO_NODE)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from torchmatrix.corpus.apis.table import ApiTable, api_table, published_sheets
 from torchmatrix.corpus.rules.book import load_rules
-from torchmatrix.source.meanings import Meanings
+from torchmatrix.source.meanings import Meanings, trim_meanings
 from torchmatrix.source.trees import file_of, parsed_in_passing
 from torchmatrix.source.uses import Role, dotted_uses, member_uses
 from torchmatrix.usercode.check.scan.causes import Causes
@@ -62,6 +62,7 @@ class Reader:
     def read(self, files: Iterable[Path]) -> Scanned:
         scanned = Scanned()
         for file in files:
+            trim_meanings()
             with parsed_in_passing(file) as found:
                 scanned.unread |= found.faults
                 scanned.commented += [str(file)] if found.may_accept else []
