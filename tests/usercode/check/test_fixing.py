@@ -57,6 +57,19 @@ def test_a_finding_that_can_be_fixed_is_marked_and_its_advice_is_the_edit(check)
     assert path.read_text() == OLD
 
 
+def test_a_pin_without_results_is_told_how_to_get_edits(check):
+    path = written(OLD)
+    written("torch==1.7.1", "requirements.txt")
+    for options in ([], ["--fix"]):
+        assert "`check . --from 1.8.1 --diff` shows those" in check(".", *options).out
+    assert path.read_text() == OLD
+
+
+def test_two_edits_of_one_line_are_told_as_one(check):
+    written("import torch\na, b = torch.jit.script(m), torch.jit.script(n)\n")
+    assert "Unsafe edit: write `a, b = m, n`. The" in check(".", *ROUTE).out
+
+
 def test_diff_prints_only_a_patch_of_what_fix_would_write(check):
     path = written(OLD, "my code/é.py")
     printed = check(".", *ROUTE, "--diff", "--fix")

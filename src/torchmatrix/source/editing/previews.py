@@ -1,6 +1,7 @@
 """What some rewrites do, in a few words with the new code."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from torchmatrix.source.editing.documents import Document
 from torchmatrix.source.editing.imports import aliases_in
@@ -13,8 +14,21 @@ _MOST_STEPS = 3
 
 
 def preview(document: Document, rewrites: Sequence[Rewrite]) -> str:
-    steps = dict.fromkeys(step for rewrite in rewrites for step in _steps(document, rewrite))
+    joined = _by_line(document, rewrites)
+    steps = dict.fromkeys(step for rewrite in joined for step in _steps(document, rewrite))
     return ", ".join(at_most(list(steps), _MOST_STEPS))
+
+
+def _by_line(document: Document, rewrites: Sequence[Rewrite]) -> list[Rewrite]:
+    """Those that start on one line become one, so that the line is shown as it will be."""
+    joined: dict[object, Rewrite] = {}
+    for one in rewrites:
+        starts = (document.parts[one.part].line_start(splice.start) for splice in one.splices)
+        key = one.part, min(starts, default=None)
+        if (first := joined.setdefault(key, one)) is not one and first.goes_with(one):
+            splices = tuple(dict.fromkeys([*first.splices, *one.splices]))
+            joined[key] = replace(first, splices=splices, aliases=first.aliases + one.aliases)
+    return list(joined.values())
 
 
 def _steps(document: Document, rewrite: Rewrite) -> Iterator[str]:

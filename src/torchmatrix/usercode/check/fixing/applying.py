@@ -14,7 +14,7 @@ from torchmatrix.source.spots import Spot
 from torchmatrix.source.text import path_and_cell
 from torchmatrix.text import count
 from torchmatrix.usercode.check.findings import CheckFindings, Finding
-from torchmatrix.usercode.check.fixing.candidates import Candidate, Fix, Fixer
+from torchmatrix.usercode.check.fixing.candidates import Candidate, Fix, Fixer, without_results
 from torchmatrix.usercode.check.fixing.patches import COLLIDES, Patch, patch_of
 from torchmatrix.usercode.check.offers import Offer
 
@@ -35,6 +35,8 @@ class Fixing:
         self._fixes: dict[Finding, Fix] = {}
         for listed in self._lists:
             listed[:] = [self._with_offer(finding, fixes[finding]) for finding in listed]
+        if (way_out := without_results(self.findings.route)) in {f.reason for f in fixes.values()}:
+            self.findings.notes.append(way_out)
 
     def hint(self) -> None:
         """Say how many of the findings can be fixed."""

@@ -139,6 +139,8 @@ class Fixer:
         there = targets[0] if len(targets) == 1 else f"{targets[0]}–{targets[-1]}"
         if self._start is None or self._start in targets:
             return f"No edit was measured to work on {there}."
+        if not self._route.is_own_measured:
+            return without_results(self._route)
         later = self._rules.releases[self._rules.place.get(self._start, 0) + 1 :]
         number = rule.edits.index(edit)
         first = next((one for one in later if self._holds(rule.id, number, one, targets)), None)
@@ -167,6 +169,14 @@ class Fixer:
             self._documents[path] = document
         self._current = Editor(self._documents[path])
         return self._current
+
+
+def without_results(route: Route) -> str:
+    """For a user whose own release was never measured, as most of those before 1.8 are not."""
+    return (
+        f"No edit was measured on {route.own}. "
+        f"`check . --from {route.start} --diff` shows those that keep what {route.start} does."
+    )
 
 
 def forget_files() -> None:
