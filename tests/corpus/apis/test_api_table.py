@@ -12,6 +12,7 @@ from torchmatrix.corpus.apis.sheets import Sheet, sheet_text
 from torchmatrix.corpus.apis.signatures import Use
 from torchmatrix.corpus.apis.table import TABLE_FILE, ApiTable, api_table, published_sheets
 from torchmatrix.environments.store import Store
+from torchmatrix.results.folder import published_releases
 
 TABLE = ApiTable(published_sheets())
 KEYS = st.text("a.:_é", min_size=1, max_size=4)
@@ -44,6 +45,10 @@ def test_publishing_in_any_order_gives_one_file_and_again_changes_nothing(tmp_pa
     files = [tmp_path / name / TABLE_FILE for name in ("at-once", "in-turn")]
     assert files[0].read_bytes() == files[1].read_bytes()
     assert publish_apis(sheets, tmp_path / "in-turn") == []
+
+
+def test_it_has_every_release_that_has_results():
+    assert set(map(str, published_releases())) <= set(TABLE.releases)
 
 
 @pytest.mark.parametrize(
