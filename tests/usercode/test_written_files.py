@@ -115,8 +115,8 @@ def test_a_file_that_no_run_touched_is_not_written(tmp_path):
 
 def test_caches_and_temporary_files_are_no_results():
     home = Path("/tmp/.hidden/project")
-    kept = ["a.csv", "out/cached_scores.csv", "/data/out/model.pt", "plot.png"]
-    dropped = ["data/cache/x.pt", "x/__pycache__/a.pyc", "o/.hydra/config.yaml", "/tmp/tmpab12cd_4/x.pt", "/tmp/x.so", "wandb/a.log"]  # fmt: skip
+    kept = [".runs/metrics.db", "a.csv", "out/cached_scores.csv", "/data/out/model.pt", "plot.png"]
+    dropped = ["data/cache/x.pt", "x/__pycache__/a.pyc", "o/.hydra/config.yaml", "/tmp/tmpab12cd_4/x.pt", "/tmp/x.so", "/data/.tool/x.json", "wandb/a.log"]  # fmt: skip
     assert [name for name in kept + dropped if is_result(home / name, [home])] == kept
 
 

@@ -13,9 +13,11 @@ from torchmatrix.protection.site import is_in
 from torchmatrix.protection.survey import survey
 
 _OF_A_TOOL = re.compile(
-    r"(?i)\..*|_*(?:.*[-_.]|py)?caches?(?:[-_.].*)?|wandb|torch_compile_debug|torchinductor_.*"
+    r"(?i)_*(?:.*[-_.]|py)?caches?(?:[-_.].*)?|wandb|torch_compile_debug|torchinductor_.*"
     r"|torchelastic_.*|pymp-.*|tmp\w{8}(?:\.\w+)?|.*\.(?:pyc|tmp|temp|lock|pid|swp|egg-info)"
     r"|.*\.tfevents\..*"  # each record has the time of day
+    r"|\.(?:git|hg|dvc|venv|[nt]ox|hydra|hypothesis|benchmarks|ipynb_checkpoints|ipython|jupyter"
+    r"|config|local|nv|triton|matplotlib|neptune|aim|comet.*|coverage.*|nfs\w+|DS_Store|.*_history)"
 )
 _LOGS = (".log", ".txt", ".csv", ".tsv", ".jsonl", ".out")
 # Libraries write outside the project too, so only these count there.
@@ -35,6 +37,8 @@ def is_result(path: Path, homes: Sequence[Path]) -> bool:
     if home is None and (path.suffix not in _RESULTS or is_in(path, cache_folders())):
         return False
     below = path.relative_to(home or path.anchor)
+    if home is None and any(part.startswith(".") for part in below.parts):
+        return False
     return not any(map(_OF_A_TOOL.fullmatch, below.parts))
 
 
