@@ -54,16 +54,16 @@ class Family:
         self._warden, self._scratch = warden, scratch
         self._work: dict[int, tuple[float, float]] = {}  # when each last worked, and its CPU time
         self._has_waited_for_starters = after(_BUSY_WITHOUT_STEPS)
-        self._looked = time.monotonic()
+        self._looked, self._least_idle = time.monotonic(), 0.0
 
     def is_stuck_at_exit(self) -> bool:
         return (self._scratch / EXIT_MARK).exists() and self.is_idle_for(_SECONDS_TO_EXIT)
 
     def is_idle_for(self, seconds: float) -> bool:
         """By their use of the CPU, since work takes long on a busy machine."""
-        if time.monotonic() - self._looked < min(seconds / 10, 2):  # looking is not free
-            return False
-        return min(self._idle_seconds().values(), default=0) > seconds
+        if time.monotonic() - self._looked >= min(seconds / 10, 2):  # looking is not free
+            self._least_idle = min(self._idle_seconds().values(), default=0)
+        return self._least_idle > seconds
 
     def has_made_its_steps(self) -> bool:
         stopped = self._marked(STOPPED)
