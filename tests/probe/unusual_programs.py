@@ -167,7 +167,7 @@ def watch(folder):
 def take_fakes_for_real(folder):
     from torch._subclasses import FakeTensor
 
-    from torchmatrix.probe.check import values
+    from torchmatrix.probe.intercept import values
 
     FakeTensor.__module__, values.unusual_kind_of = "real", lambda _: None
     guard, torch._C._DisableTorchDispatch = torch._C._DisableTorchDispatch, None

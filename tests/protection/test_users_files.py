@@ -231,9 +231,8 @@ def test_torchs_compiled_writers_reach_no_original(oldest, project, monkeypatch)
     write("s.py", source)
     before = snapshot(".")
     monkeypatch.setenv("TORCHMATRIX_PROTECTION", "mirror")
-    (hole,) = json_of("check", "s.py", "--python", oldest.python, expect=3)["coverage"][
-        "not_compared"
-    ]
+    report = json_of("check", "s.py", "--python", oldest.python, expect=3)
+    hole = report["coverage"]["not_compared"][0]
     assert f"{project / 'large.pt'} was refused" in hole["reason"] and snapshot(".") == before
 
 

@@ -21,8 +21,8 @@ def test_no_trigger_reads_source_and_each_question_has_an_answer():
     files = {file for file in files if file.suffix == ".py"}
     asked = set()
     files.update((ROOT / "src/torchmatrix/probe/check").glob("*.py"))
-    # No triggers: one reads TorchScript's graphs, and the other only picks the names to watch.
-    for file in (one for one in files if one.name not in ("scripted.py", "uses.py")):
+    # They read TorchScript's graphs, the names to watch and the rules' literals, not the program.
+    for file in (one for one in files if one.name not in ("scripted.py", "uses.py", "swept.py")):
         for node in ast.walk(ast.parse(file.read_bytes())):
             match node:
                 case ast.Import(names):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import json
 import os
 import site
 import sys
@@ -71,7 +72,7 @@ def start() -> None:
         from torchmatrix.probe.check.side_failures import FAILURES, SideFailures
 
         SideFailures(Journal(scratch, FAILURES), places).install(is_child=is_started_by_user)
-        start_watching(settings["check"], scratch, places)
+        start_watching(json.loads(Path(settings["check"]).read_bytes()), scratch, places)
         if settings.get("notes_usage"):
             note_usage(Journal(scratch, USAGE), places)
     if settings["trace"]:

@@ -82,7 +82,11 @@ def test_ctrl_c_keeps_the_patch_as_unproven(both, tmp_path):
         """
     original = write("train.py", source).read_bytes()
     arguments = ["upgrade", "train.py", *both, "--allow-write", "marks", "--apply", "--json"]
-    with subprocess.Popen([*COMMAND, *arguments], stdout=subprocess.PIPE) as process:
+    with subprocess.Popen(
+        [*COMMAND, *arguments],
+        stdout=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
         while not Path("marks/running").exists():
             with pytest.raises(subprocess.TimeoutExpired):
                 process.wait(0.1)

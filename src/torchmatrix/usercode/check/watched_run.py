@@ -1,5 +1,6 @@
 """Run the user's code once under the triggers."""
 
+import json
 import os
 import shlex
 from collections.abc import Mapping, Sequence
@@ -70,12 +71,14 @@ def run_watched(
     run, unwatched = WatchedRun(), Unwatched(startup_folder(launcher.probe))
     with launcher.store.scratch() as folder:
         (folder / ALL_WRITTEN).touch()
+        wanted = folder / "wanted.json"  # too long for a variable, which holds 128 kB
+        wanted.write_text(json.dumps({**settings, "is_eager": True}))
         try:
             ended = launcher.launch(
                 program.start(arguments, folder),
                 folder,
                 after_last(folder / TEST_MARK, timeout) if timeout else bool,
-                {"trace": False, "check": {**settings, "is_eager": True}, "seed": seed},
+                {"trace": False, "check": str(wanted), "seed": seed},
                 skip_installs=not isinstance(program, ScriptFile),
                 idle_limit=None if timeout else DEFAULT_TIMEOUT,
                 unwatched=unwatched,
