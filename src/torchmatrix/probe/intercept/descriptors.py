@@ -178,6 +178,15 @@ def for_asker(target: Target, frame: FrameType) -> Any:
     return target.stand_in if takes_stand_ins(frame, target.inside_torch) else target.original
 
 
+class _OfClassOnly(str):
+    """A module has no `__module__`, and pybind11 pickles its functions by that if it finds one."""
+
+    def __get__(self, module: object, kind: object = None) -> str:
+        if module is not None:
+            raise AttributeError("__module__")
+        return self
+
+
 def module_class(plain: type) -> type:
     """A class for one module, to hold its descriptors."""
 
@@ -188,7 +197,8 @@ def module_class(plain: type) -> type:
             raise TypeError("cannot pickle 'module' object")
         return importlib.import_module, (module.__name__,)
 
-    names = {"__module__": plain.__module__, "__doc__": plain.__doc__, "__reduce_ex__": reduce}
+    home = _OfClassOnly(plain.__module__)
+    names = {"__module__": home, "__doc__": plain.__doc__, "__reduce_ex__": reduce}
     return type(plain.__name__, (plain,), names)
 
 
