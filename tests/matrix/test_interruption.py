@@ -132,6 +132,7 @@ def test_two_runs_share_one_cache(index):
 
 
 @pytest.mark.parametrize("kills", [10, pytest.param(50, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_no_finished_result_is_lost_to_kills(kills, index, tmp_path, monkeypatch):
     index.add_torch("2.4.0", padding=10**6)
     write_cases(Path("test_it.py"), "def test_it(observe): observe(torch.__version__)")

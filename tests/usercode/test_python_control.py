@@ -65,6 +65,7 @@ def test_run(pythons, value, by_torch):
 
 
 @SUBJECTS
+@pytest.mark.slow
 def test_test(pythons, value, by_torch):
     at_first = 0 if by_torch else pythons[0].partition(".")[2]
     write("test_a.py", f"import sys, torch\ndef test_it(): assert {value} == {at_first}")

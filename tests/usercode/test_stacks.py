@@ -64,6 +64,7 @@ def test_each_build_gets_its_own_pin(index, three):
         (None, "it lacks the module lib"),
     ],
 )
+@pytest.mark.slow
 def test_a_library_that_cannot_be_imported_is_not_a_change(index, three, source, reason):
     index.add(make_wheel("lib", "1", {"lib.py": source} if source else {"other.py": ""}))
     index.add(make_wheel("lib", "2", {"lib.py": ""}))

@@ -61,6 +61,7 @@ def test_before_i_upgrade():
         run(gate)
 
 
+@pytest.mark.slow
 def test_my_loss_changed(oldest, newest):
     check, trace, bisect = blocks("docs/guides/loss-changed.md", "console")
     run(check)

@@ -401,6 +401,7 @@ def test_causes_in_an_average_and_an_older_graph_leave_a_stray_input_unexplained
     assert [pair["whole"] for pair in run.report["explained"]] == [False]
 
 
+@pytest.mark.slow
 def test_a_test_that_breaks_is_traced_to_its_call(suite):
     (change,) = suite.report["changes"]
     found = change["divergence"]
