@@ -15,7 +15,7 @@ class Today:
     """A release, with no local label, and what says so."""
 
     version: str
-    origin: str  # `requirements.txt:3`, or `the environment /work/.venv`
+    origin: str  # `requirements.txt:3`, or `the environment .venv`
 
 
 def torch_today(folder: Path, python: str | None = None) -> Today | None:
