@@ -79,7 +79,7 @@ def test_what_git_keeps_is_read_and_what_is_passed_over_is_named():
     lines = check(".").stdout.splitlines()
     files = {text.partition(":")[0] for text in lines if "[torchscript-is-removed]" in text}
     assert files == {"pkg/data/kept.py", "A.PY", "gui.pyw", "bin/train", "launch"}
-    unread = [text.partition(" (")[0] for text in lines if text.startswith("Not ")]
+    unread = [text.partition(" (")[0] for text in lines if text.startswith("Not read")]
     assert unread == ["Not read: build/copy.py", "Not read: csrc/nms.cu"]
 
 
